@@ -1,0 +1,1 @@
+"""Loops compiled by numba. They write into their arguments and never validate."""

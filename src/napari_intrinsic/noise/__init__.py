@@ -1,0 +1,1 @@
+"""Measuring the noise of a plane, and removing it."""

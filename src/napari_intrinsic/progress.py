@@ -1,0 +1,86 @@
+"""The running job: how far it has come, and how many threads it may use.
+
+A public call opens a `job`. Code below it reports fractions of its own work, and
+`span` maps those into the whole, so no callback is handed down from call to call.
+"""
+
+import numbers
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+Progress = Callable[[float], object]
+"""Receives the finished share of a job, from 0 to 1. Raising cancels the job."""
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class _Job:
+    workers: int | None = None
+    progress: Progress | None = None
+    start: float = 0.0
+    extent: float = 1.0
+
+
+_current = ContextVar("job", default=_Job())  # noqa: B039 - a _Job is immutable
+
+
+@contextmanager
+def _running(current: _Job) -> Iterator[None]:
+    token = _current.set(current)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def job(*, workers: int | None = None, progress: Progress | None = None) -> Iterator[None]:
+    """Run a public call. An option left at None is taken from the enclosing job."""
+    current = _current.get()
+    if workers is not None:
+        if not isinstance(workers, numbers.Integral) or workers < 1:
+            raise ValueError(f"workers must be a whole number from 1 up, not {workers!r}.")
+        current = replace(current, workers=int(workers))
+    if progress is not None:
+        current = _Job(current.workers, progress)
+    with _running(current):
+        report(0.0)
+        yield
+        report(1.0)
+
+
+def report(fraction: float) -> None:
+    """Say how much of the current span is done, and let the caller cancel."""
+    current = _current.get()
+    if current.progress is not None:
+        current.progress(current.start + current.extent * fraction)
+
+
+def span(start: float, stop: float) -> AbstractContextManager[None]:
+    """Let the enclosed work cover `start` to `stop` of the current span."""
+    current = _current.get()
+    return _running(
+        replace(
+            current,
+            start=current.start + current.extent * start,
+            extent=current.extent * (stop - start),
+        )
+    )
+
+
+def steps(items: Sequence[_Item]) -> Iterator[_Item]:
+    """Yield each item, reporting the share that came before it."""
+    for index, item in enumerate(items):
+        report(index / len(items))
+        yield item
+
+
+def worker_count() -> int:
+    """Return the number of threads that the current job may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return _current.get().workers or cores or 1

@@ -1,0 +1,1 @@
+"""Rendered scenes whose layers are known."""
