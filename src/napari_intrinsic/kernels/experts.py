@@ -1,0 +1,298 @@
+"""The mixture of experts and its gradient, fused over blocks of `WIDTH` pixels.
+
+A block is a set of arrays with one row for each quantity and one lane for each pixel.
+It goes from the image, through filters, gate and experts, and back to the image
+without leaving the cache.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import prange
+
+from napari_intrinsic.kernels.driver import helper, parallel, serial
+from napari_intrinsic.kernels.lanes import WIDTH, exp, load, log, maximum, repeat, store
+
+_CACHE_LINE = 64
+
+
+class Layout(NamedTuple):
+    """What a mixture reads and writes; see `engine.experts.Mixture`."""
+
+    taps: np.ndarray
+    context: np.ndarray
+    targets: np.ndarray
+    radius: int  # The largest offset in the three tables.
+    filtered: bool
+    energy: bool
+    gates: int
+    gains: int  # The number of the experts' rows that multiply a response.
+
+
+class Matrices(NamedTuple):
+    """A mixture's parameters, or something of their shapes."""
+
+    filters: np.ndarray
+    gate: np.ndarray
+    experts: np.ndarray
+    readout: np.ndarray
+
+
+class _Block(NamedTuple):
+    patch: np.ndarray
+    responses: np.ndarray
+    evidence: np.ndarray
+    shares: np.ndarray
+    mixed: np.ndarray
+    terms: np.ndarray
+    outputs: np.ndarray
+
+
+@helper
+def _rows(count: int) -> np.ndarray:
+    spare = np.empty(count * WIDTH + _CACHE_LINE // 4, np.float32)
+    start = (_CACHE_LINE - np.int64(spare.ctypes.data) % _CACHE_LINE) // 4
+    return spare[start : start + count * WIDTH].reshape((np.int64(count), np.int64(WIDTH)))
+
+
+@helper
+def _new_block(layout: Layout, matrices: Matrices) -> _Block:
+    patch = _rows(len(layout.taps))
+    return _Block(
+        patch,
+        _rows(len(matrices.filters)) if layout.filtered else patch,
+        _rows(matrices.gate.shape[1]),
+        _rows(len(matrices.gate)),
+        _rows(len(matrices.experts)),
+        _rows(len(matrices.experts)),
+        _rows(len(matrices.readout)),
+    )
+
+
+@helper
+def _find_border(first: int, shape: tuple[int, ...], radius: int, border: np.ndarray) -> int:
+    """List (lane, y, x) for the lanes whose neighbours are not at plain flat offsets."""
+    _, height, width = shape
+    reach = radius * (width + 1)
+    every = first < reach or first + WIDTH + reach > height * width
+    y, x, count = first // width, first % width, 0
+    if not every and radius <= x <= width - radius - WIDTH:
+        return 0
+    for lane in range(WIDTH):
+        if every or x < radius or x >= width - radius:
+            border[count, 0], border[count, 1], border[count, 2] = lane, y, x
+            count += 1
+        x += 1
+        if x == width:
+            y, x = y + 1, 0
+    return count
+
+
+@helper
+def _exchange(
+    state: np.ndarray,
+    taps: np.ndarray,
+    first: int,
+    border: np.ndarray,
+    rows: np.ndarray,
+    scatter: bool,
+) -> None:
+    """Gather `rows` from the taps, or add them there. The edge of the image repeats."""
+    _, height, width = state.shape
+    flat = state.reshape(state.size)
+    for tap in range(len(taps)):
+        channel, dy, dx = taps[tap, 0], taps[tap, 1], taps[tap, 2]
+        index = (channel * height + dy) * width + dx + first
+        if len(border) < WIDTH and not scatter:
+            store(rows, tap, load(flat, index))
+        for entry in range(len(border)):
+            lane, y, x = border[entry, 0], border[entry, 1], border[entry, 2]
+            row, column = min(max(y + dy, 0), height - 1), min(max(x + dx, 0), width - 1)
+            if y >= height:
+                rows[tap, lane] = 0.0
+            elif scatter:
+                state[channel, row, column] += rows[tap, lane]
+                rows[tap, lane] = 0.0
+            else:
+                rows[tap, lane] = state[channel, row, column]
+        if len(border) < WIDTH and scatter:
+            store(flat, index, load(flat, index) + load(rows, tap))
+
+
+@helper
+def _multiply(matrix: np.ndarray, rows: np.ndarray, out: np.ndarray, keep: bool) -> None:
+    """Set ``out = matrix @ rows``, or add that, six rows of registers at a time."""
+    last = len(matrix) - 1
+    for a in range(0, len(matrix), 6):
+        # Past the end the last row is computed again, so that no shape needs padding.
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        e, f = min(a + 4, last), min(a + 5, last)
+        sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = repeat(0.0)
+        if keep:
+            sum_a, sum_b, sum_c = load(out, a), load(out, b), load(out, c)
+            sum_d, sum_e, sum_f = load(out, d), load(out, e), load(out, f)
+        for k in range(matrix.shape[1]):
+            row = load(rows, k)
+            sum_a = sum_a + repeat(matrix[a, k]) * row
+            sum_b = sum_b + repeat(matrix[b, k]) * row
+            sum_c = sum_c + repeat(matrix[c, k]) * row
+            sum_d = sum_d + repeat(matrix[d, k]) * row
+            sum_e = sum_e + repeat(matrix[e, k]) * row
+            sum_f = sum_f + repeat(matrix[f, k]) * row
+        store(out, a, sum_a)
+        store(out, b, sum_b)
+        store(out, c, sum_c)
+        store(out, d, sum_d)
+        store(out, e, sum_e)
+        store(out, f, sum_f)
+
+
+@helper
+def _softmax(logits: np.ndarray, gates: int) -> None:
+    if gates == 0:
+        for k in range(len(logits)):
+            store(logits, k, exp(load(logits, k)))
+    for gate in range(gates):
+        start, stop = gate * len(logits) // gates, (gate + 1) * len(logits) // gates
+        largest, total = load(logits, start), repeat(0.0)
+        for k in range(start, stop):
+            largest = maximum(largest, load(logits, k))
+        for k in range(start, stop):
+            similarity = exp(load(logits, k) - largest)
+            store(logits, k, similarity)
+            total = total + similarity
+        scale = repeat(1.0) / total
+        for k in range(start, stop):
+            store(logits, k, load(logits, k) * scale)
+
+
+@helper
+def _consult(
+    state: np.ndarray,
+    first: int,
+    border: np.ndarray,
+    layout: Layout,
+    matrices: Matrices,
+    block: _Block,
+) -> None:
+    """Fill `block` as far as its terms, for the pixels from flat index `first`."""
+    no, count, one = np.bool_(False), len(block.responses), repeat(1.0)
+    _exchange(state, layout.taps, first, border, block.patch, no)
+    _exchange(state, layout.context, first, border, block.evidence[count:], no)
+    _multiply(matrices.filters, block.patch, block.responses, no)
+    for row in range(count):
+        response = load(block.responses, row)
+        store(block.evidence, row, log(one + response * response) if layout.energy else response)
+    store(block.evidence, len(block.evidence) - 1, one)
+    _multiply(matrices.gate, block.evidence, block.shares, no)
+    _softmax(block.shares, layout.gates)
+    _multiply(matrices.experts, block.shares, block.mixed, no)
+    for row in range(len(block.mixed)):
+        factor = load(block.responses, row % count) if row < layout.gains else one
+        store(block.terms, row, load(block.mixed, row) * factor)
+
+
+@helper
+def _evaluate_run(
+    start: int, stop: int, state: np.ndarray, layout: Layout, matrices: Matrices, out: np.ndarray
+) -> None:
+    block, spare = _new_block(layout, matrices), np.empty((WIDTH, 3), np.int64)
+    for first in range(start, stop, WIDTH):
+        border = spare[: _find_border(first, state.shape, layout.radius, spare)]
+        _consult(state, first, border, layout, matrices, block)
+        _multiply(matrices.readout, block.terms, block.outputs, np.bool_(False))
+        _exchange(out, layout.targets, first, border, block.outputs, np.bool_(True))
+
+
+@parallel
+def evaluate(
+    start: int,
+    stop: int,
+    runs: np.ndarray,
+    state: np.ndarray,
+    layout: Layout,
+    matrices: Matrices,
+    out: np.ndarray,
+) -> None:
+    """Add the mixture's outputs to `out`, for runs (first, past last) of flat indices.
+
+    The runs must write to different pixels.
+    """
+    for run in prange(start, stop):
+        _evaluate_run(runs[run, 0], runs[run, 1], state, layout, matrices, out)
+
+
+@helper
+def _add_outer(left: np.ndarray, right: np.ndarray, spare: np.ndarray, panels: np.ndarray) -> None:
+    """Add ``left @ right.T`` to `panels`, each of which is `WIDTH` of its rows, transposed."""
+    for panel in range(len(panels)):
+        for row in range(min(WIDTH, len(left) - panel * WIDTH)):
+            for lane in range(WIDTH):
+                spare[lane, row] = left[panel * WIDTH + row, lane]
+        _multiply(right, spare, panels[panel], np.bool_(True))
+
+
+@helper
+def _through_experts(layout: Layout, transposed: Matrices, block: _Block, slope: _Block) -> None:
+    """Carry `slope`, the gradient of each row of `block`, from the outputs to the logits."""
+    no, count = np.bool_(False), len(block.responses)
+    _multiply(transposed.readout, slope.outputs, slope.mixed, no)
+    for row in range(count):
+        store(slope.responses, row, repeat(0.0))
+    for row in range(layout.gains):
+        term, source = load(slope.mixed, row), row % count
+        store(slope.responses, source, load(slope.responses, source) + term * load(block.mixed, row))
+        store(slope.mixed, row, term * load(block.responses, source))
+    _multiply(transposed.experts, slope.mixed, slope.shares, no)
+    size = len(block.shares) // max(layout.gates, 1)
+    for start in range(0, len(block.shares), size):
+        mean = repeat(0.0)
+        for k in range(start, start + size if layout.gates else start):
+            mean = mean + load(block.shares, k) * load(slope.shares, k)
+        for k in range(start, start + size):
+            store(slope.shares, k, load(block.shares, k) * (load(slope.shares, k) - mean))
+
+
+@helper
+def _through_gate(layout: Layout, transposed: Matrices, block: _Block, slope: _Block) -> None:
+    """Carry `slope` on from the logits to the patch."""
+    _multiply(transposed.gate, slope.shares, slope.evidence, np.bool_(False))
+    for row in range(len(block.responses)):
+        response, change = load(block.responses, row), load(slope.evidence, row)
+        if layout.energy:
+            change = change * (response + response) / (repeat(1.0) + response * response)
+        store(slope.responses, row, load(slope.responses, row) + change)
+    _multiply(transposed.filters, slope.responses, slope.patch, np.bool_(False))
+
+
+@serial
+def differentiate(
+    state: np.ndarray,
+    layout: Layout,
+    matrices: Matrices,
+    transposed: Matrices,
+    d_out: np.ndarray,
+    d_state: np.ndarray,
+    panels: Matrices,
+) -> None:
+    """Add the gradients of `evaluate`'s inputs to `d_state` and `panels`.
+
+    Blocks are computed again, which is quicker than keeping them in memory.
+    """
+    block, slope = _new_block(layout, matrices), _new_block(layout, matrices)
+    spare, square = np.empty((WIDTH, 3), np.int64), _rows(np.int64(WIDTH))
+    for row in range(WIDTH):
+        store(square, row, repeat(0.0))
+    for first in range(0, state.shape[1] * state.shape[2], WIDTH):
+        border = spare[: _find_border(first, state.shape, layout.radius, spare)]
+        _consult(state, first, border, layout, matrices, block)
+        _exchange(d_out, layout.targets, first, border, slope.outputs, np.bool_(False))
+        _through_experts(layout, transposed, block, slope)
+        _through_gate(layout, transposed, block, slope)
+        _add_outer(slope.outputs, block.terms, square, panels.readout)
+        _add_outer(block.shares, slope.mixed, square, panels.experts)
+        _add_outer(slope.shares, block.evidence, square, panels.gate)
+        _add_outer(slope.responses, block.patch, square, panels.filters)
+        context = slope.evidence[len(block.responses) :]
+        _exchange(d_state, layout.taps, first, border, slope.patch, np.bool_(True))
+        _exchange(d_state, layout.context, first, border, context, np.bool_(True))

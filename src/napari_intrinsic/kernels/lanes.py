@@ -1,0 +1,158 @@
+"""A row of float32 values that numba keeps in vector registers.
+
+``load`` gives a value that takes ``+ - * /`` like a float and acts on `WIDTH` pixels
+at once. LLVM maps it to whatever vectors the processor has. Its own vectoriser
+cannot be relied on for a register tile, and leaves AVX-512 unused.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+# Six rows must fit in the registers with room to spare: 32 × 16 floats, or 16 × 8.
+WIDTH = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 16
+
+_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
+_INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
+# An instruction with flags of its own is spared numba's, which would undo rounding tricks.
+_FUSE = ("contract",)
+
+# Chebyshev interpolants, highest power first: 2^x on [-1/2, 1/2], to 1e-7 of its value,
+# and log(1 + x) / x on [0, 1], to 1e-6.
+_EXP2 = (0.00133909, 0.00967603, 0.05550357, 0.24022107, 0.69314719, 1.00000008)
+_LOG1P = (0.01387448, -0.06559031, 0.14829413, -0.23454520, 0.33097526, -0.49985899, 0.99999857)
+_ROUNDER = 1.5 * 2**23
+_MANTISSA_BITS = 23
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name=f"float32x{WIDTH}")
+
+
+_lanes = _Lanes()
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Sequence[Any]) -> Any:
+    array_type, index_type = signature.args[:2]
+    data = context.make_array(array_type)(context, builder, arguments[0]).data
+    index = context.cast(builder, arguments[1], index_type, types.intp)
+    if array_type.ndim == 2:
+        index = builder.mul(index, index.type(WIDTH))
+    return builder.bitcast(builder.gep(data, [index]), _FLOATS.as_pointer())
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """Read a row of an (n, WIDTH) array, or `WIDTH` values of a flat one from `index`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=4)
+
+    return _lanes(array, index), build
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write where `load` reads."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+
+    return types.void(array, index, value), build
+
+
+@intrinsic
+def repeat(typing: Any, number: Any) -> Any:
+    """Put one number in every lane."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = context.cast(builder, arguments[0], number, types.float32)
+        first = builder.insert_element(_FLOATS(ir.Undefined), value, ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, _INTEGERS(None))
+
+    return _lanes(number), build
+
+
+def _on_lanes(emit: Callable[..., Any]) -> Any:
+    return lambda context, builder, signature, arguments: emit(builder, *arguments)
+
+
+def _define_operator(python_operator: Any, instruction: str) -> None:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        return getattr(builder, instruction)(left, right, flags=_FUSE)
+
+    lower_builtin(python_operator, _Lanes, _Lanes)(_on_lanes(emit))
+    type_callable(python_operator)(
+        lambda context: lambda left, right: _lanes if left == right == _lanes else None
+    )
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+def _maximum(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+def _polynomial(builder: Any, coefficients: Sequence[float], x: Any) -> Any:
+    total = _FLOATS(coefficients[0])
+    for coefficient in coefficients[1:]:
+        total = builder.fadd(builder.fmul(total, x, flags=_FUSE), _FLOATS(coefficient), flags=_FUSE)
+    return total
+
+
+def _exp(builder: Any, x: Any) -> Any:
+    x = builder.fmul(x, _FLOATS(math.log2(math.e)), flags=_FUSE)
+    x = _maximum(builder, x, _FLOATS(-50.0))
+    # Adding the rounder leaves the nearest integer in the lowest bits.
+    rounded = builder.fadd(x, _FLOATS(_ROUNDER), flags=_FUSE)
+    rest = builder.fsub(x, builder.fsub(rounded, _FLOATS(_ROUNDER), flags=_FUSE), flags=_FUSE)
+    exponent = builder.shl(builder.bitcast(rounded, _INTEGERS), _INTEGERS(_MANTISSA_BITS))
+    power = builder.bitcast(_polynomial(builder, _EXP2, rest), _INTEGERS)
+    return builder.bitcast(builder.add(power, exponent), _FLOATS)
+
+
+def _log(builder: Any, x: Any) -> Any:
+    bits, one = builder.bitcast(x, _INTEGERS), builder.bitcast(_FLOATS(1.0), _INTEGERS)
+    exponent = builder.ashr(builder.sub(bits, one), _INTEGERS(_MANTISSA_BITS))
+    mantissa = builder.or_(builder.and_(bits, _INTEGERS(2**_MANTISSA_BITS - 1)), one)
+    rest = builder.fsub(builder.bitcast(mantissa, _FLOATS), _FLOATS(1.0), flags=_FUSE)
+    return builder.fadd(
+        builder.fmul(_polynomial(builder, _LOG1P, rest), rest, flags=_FUSE),
+        builder.fmul(builder.sitofp(exponent, _FLOATS), _FLOATS(math.log(2)), flags=_FUSE),
+        flags=_FUSE,
+    )
+
+
+@intrinsic
+def maximum(typing: Any, left: Any, right: Any) -> Any:
+    """Take the larger value in each lane."""
+    return _lanes(left, right), _on_lanes(_maximum)
+
+
+@intrinsic
+def exp(typing: Any, x: Any) -> Any:
+    """Return e^x for x up to 80, and at least 2^-50, since denormal numbers are slow."""
+    return _lanes(x), _on_lanes(_exp)
+
+
+@intrinsic
+def log(typing: Any, x: Any) -> Any:
+    """Return the natural logarithm of a positive x."""
+    return _lanes(x), _on_lanes(_log)

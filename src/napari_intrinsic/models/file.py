@@ -1,0 +1,92 @@
+"""The model file: an ``.npz`` of arrays, with the settings as JSON in ``metadata``."""
+
+import json
+import math
+import os
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_intrinsic.engine.experts import PARAMETERS, TABLES, Mixture
+from napari_intrinsic.files.atomic import atomic_path
+from napari_intrinsic.models.model import Model
+
+FORMAT = "napari-intrinsic model"
+VERSION = 1
+
+MAX_BYTES = 256 * 2**20
+MAX_CHANNELS = 256
+MAX_LEVEL = 12
+MAX_RADIUS = 256
+
+
+def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write `model` to exactly `path`."""
+    settings, arrays = model.parts()
+    metadata = json.dumps({"format": FORMAT, "version": VERSION, **settings})
+    with atomic_path(Path(path)) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, metadata=metadata, **arrays)
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `Model.save` wrote. Nothing in the file is executed.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a model, or comes from a later version.
+    """
+    with Path(path).open("rb") as file:
+        try:
+            if not zipfile.is_zipfile(file):
+                raise ValueError("it is cut short or not an .npz file (pickles are never read)")
+            with zipfile.ZipFile(file) as archive:
+                return _read_model(archive)
+        except (
+            *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
+            *(EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error),
+        ) as error:
+            raise ValueError(f"Cannot read the model {path}: {error}") from error
+
+
+def _read_model(archive: zipfile.ZipFile) -> Model:
+    if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+        raise ValueError(f"it unpacks to more than {MAX_BYTES // 2**20} MiB")
+    settings: dict[str, Any] = json.loads(_read_array(archive, "metadata").item())
+    if settings.pop("format", None) != FORMAT:
+        raise ValueError("it is not a napari-intrinsic model")
+    if (version := settings.pop("version")) != VERSION:
+        raise ValueError(
+            f"it has format version {version}, and this release reads version {VERSION}. "
+            "Upgrade napari-intrinsic to read a later version."
+        )
+    stages = tuple(
+        Mixture(
+            **{name: int(value) for name, value in stage.items()},  # type: ignore[arg-type]
+            **{name: _read_array(archive, f"{index}/{name}") for name in TABLES + PARAMETERS},  # type: ignore[arg-type]
+        )
+        for index, stage in enumerate(settings.pop("stages"))
+    )
+    model = Model(stages=stages, **settings)
+    if model.channels > MAX_CHANNELS or any(
+        stage.channels > MAX_CHANNELS or stage.level > MAX_LEVEL or stage.layout.radius > MAX_RADIUS
+        for stage in stages
+    ):
+        raise ValueError(
+            f"it exceeds {MAX_CHANNELS} channels, {MAX_LEVEL} levels or a reach of {MAX_RADIUS}"
+        )
+    return model
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(f"{name}.npy") as member:
+        # NumPy allocates what the header declares before it reads any data.
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        if math.prod(max(size, 1) for size in shape) * dtype.itemsize > MAX_BYTES:
+            raise ValueError(f"its array {name} declares the huge shape {shape}")
+        member.seek(0)
+        return np.lib.format.read_array(member, allow_pickle=False)

@@ -1,0 +1,165 @@
+"""A trained model: arrays, and what they mean."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from napari_intrinsic.engine.cascade import run_cascade
+from napari_intrinsic.engine.constraints import Constraint, constraint_filters
+from napari_intrinsic.engine.experts import Mixture
+from napari_intrinsic.engine.features import find_features
+from napari_intrinsic.engine.features.cells import from_cells
+
+TASKS = ("surface", "illumination", "noise")
+TARGETS = ("shading", "albedo", "clean")
+
+WEIGHT_FLOOR = 1e-3
+"""Added to every learned weight. A bounded range keeps the solve quick and unique."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Model:
+    """Experts that predict the constraints of an image, and how far to trust each.
+
+    Get one from `train` or `load_model`.
+
+    Attributes
+    ----------
+    task : {"surface", "illumination", "noise"}
+    features : str
+        The function in `engine.features` that fills the first channels of the state.
+    stages : tuple of Mixture
+        The cascade that is run on that state.
+    constraints : tuple of str
+        The filters whose responses are predicted. A model with none predicts the
+        image itself, as cells of 2×2 pixels.
+    values, weights : tuple of int
+        The channel in which each constraint's value and weight end up. With no
+        `weights`, all are 1.
+    target : {"shading", "albedo", "clean"}
+        The image that the constraints describe.
+    conditions : tuple of int
+        Channels that start as a constant which the caller gives, or as zero.
+    offset_groups : tuple of tuple of int
+        Channels to which one constant may be added with no effect on the experts.
+        Training keeps that so, and keeps the sum over each group as it was.
+    info : dict
+        Free notes that JSON can hold: training data, terms of use, settings.
+    """
+
+    task: str
+    features: str
+    stages: tuple[Mixture, ...]
+    constraints: tuple[str, ...] = ()
+    values: tuple[int, ...]
+    weights: tuple[int, ...] = ()
+    target: str = "shading"
+    conditions: tuple[int, ...] = ()
+    offset_groups: tuple[tuple[int, ...], ...] = ()
+    info: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in ("values", "weights", "conditions"):
+            object.__setattr__(self, name, tuple(map(int, getattr(self, name))))
+        groups = tuple(tuple(map(int, group)) for group in self.offset_groups)
+        object.__setattr__(self, "offset_groups", groups)
+        object.__setattr__(self, "stages", tuple(self.stages))
+        object.__setattr__(self, "constraints", tuple(self.constraints))
+        if self.task not in TASKS or self.target not in TARGETS:
+            raise ValueError(f"No model has the task {self.task!r} and target {self.target!r}.")
+        find_features(self.features)
+        count = len(self.constraints)
+        if count and (len(self.values) != count or len(self.weights) not in (0, count)):
+            raise ValueError("A model needs one value, and one weight or none, a constraint.")
+        if not count and (not self.values or len(self.values) % 4):
+            raise ValueError("A model with no constraints needs four values for each plane.")
+
+    def __repr__(self) -> str:
+        experts = sum(len(stage.gate) for stage in self.stages)
+        return f"<Model for {self.task}: {experts} experts in {len(self.stages)} stages>"
+
+    @cached_property
+    def channels(self) -> int:
+        """The number of channels in the state at full resolution."""
+        needed = [stage.channels for stage in self.stages if stage.level == 0]
+        return max([1 + max(self.values + self.weights + self.conditions), *needed])
+
+    @cached_property
+    def digest(self) -> str:
+        """A SHA-256 of all that decides the model's results, in hexadecimal."""
+        settings, arrays = self.parts()
+        del settings["info"]
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+        for array in arrays.values():
+            digest.update(repr(array.shape).encode() + array.tobytes())
+        return digest.hexdigest()
+
+    def parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Split the model into settings for JSON, and arrays named ``stage/field``."""
+        settings = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        settings |= {"info": dict(self.info), "stages": [{} for _ in self.stages]}
+        arrays = {}
+        for index, stage in enumerate(self.stages):
+            for entry in fields(stage):
+                if isinstance(value := getattr(stage, entry.name), np.ndarray):
+                    arrays[f"{index}/{entry.name}"] = value
+                else:
+                    settings["stages"][index][entry.name] = int(value)
+        return settings, arrays
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to an ``.npz`` file that `load_model` reads, whole or not at all."""
+        from napari_intrinsic.models.file import save_model  # That module imports this one.
+
+        save_model(self, path)
+
+    def filters(self, observed: np.ndarray) -> tuple[Constraint, ...]:
+        """Return the constraints' filters for an observed plane (C, H, W)."""
+        guide = observed.mean(axis=0) if "steered" in self.constraints else None
+        return constraint_filters(self.constraints, guide)
+
+    def predict(
+        self,
+        observed: np.ndarray,
+        valid: np.ndarray,
+        conditions: Sequence[float] = (),
+        inputs: list[np.ndarray] | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Run the experts on a plane.
+
+        Parameters
+        ----------
+        observed : (C, H, W) array
+            The log image, or for a noise model the image over its σ. All finite.
+        valid : (H, W) array of bool
+        conditions : sequence of float, optional
+        inputs : list, optional
+            Receives the cascade's states, for training.
+
+        Returns
+        -------
+        values, weights : (J, H, W) arrays
+        """
+        state = run_cascade(self.stages, self._first_state(observed, valid, conditions), inputs)
+        values = state[list(self.values)]
+        if not self.constraints:
+            values = from_cells(values, valid.shape)
+        if self.weights:
+            return values, state[list(self.weights)] + np.float32(WEIGHT_FLOOR)
+        return values, np.broadcast_to(np.float32(1), values.shape)
+
+    def _first_state(
+        self, observed: np.ndarray, valid: np.ndarray, conditions: Sequence[float]
+    ) -> np.ndarray:
+        features = find_features(self.features)(observed, valid)
+        state = np.zeros((max(self.channels, len(features)), *features.shape[1:]), np.float32)
+        state[: len(features)] = features
+        for channel, value in zip(self.conditions, conditions, strict=False):
+            state[channel] = value
+        return state

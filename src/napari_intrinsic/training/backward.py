@@ -1,0 +1,71 @@
+"""Gradients of a cascade, for its parameters and its state."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_intrinsic.engine.cascade import enlarging, moves, shrinking
+from napari_intrinsic.engine.experts import Mixture
+from napari_intrinsic.kernels.experts import Matrices, differentiate
+from napari_intrinsic.kernels.lanes import WIDTH
+from napari_intrinsic.kernels.resample import Blend
+
+Gradients = dict[str, np.ndarray]
+"""The gradient of each of a mixture's parameters, by name."""
+
+
+def mixture_gradients(
+    mixture: Mixture, state: np.ndarray, d_out: np.ndarray
+) -> tuple[np.ndarray, Gradients]:
+    """Return the gradients for `state` and the parameters, given that for the state after."""
+    matrices = mixture.matrices
+    transposed = Matrices(*(np.ascontiguousarray(matrix.T) for matrix in matrices))
+    # The kernel's lanes run along the experts, whose count is most often a round number.
+    shapes = [matrix.shape for matrix in matrices._replace(experts=transposed.experts)]
+    panels = Matrices(
+        *(np.zeros((-(-rows // WIDTH), columns, WIDTH), np.float32) for rows, columns in shapes)
+    )
+    d_state = d_out.copy()
+    differentiate(state, mixture.layout, matrices, transposed, d_out, d_state, panels)
+    filters, gate, experts, readout = (
+        panel.swapaxes(1, 2).reshape(len(panel) * WIDTH, columns)[:rows]
+        for panel, (rows, columns) in zip(panels, shapes, strict=True)
+    )
+    experts, weights = np.split(experts.T, [len(mixture.experts)])
+    return d_state, {
+        "filters": filters,
+        "gate": gate,
+        "experts": experts,
+        "alphas": 2 * mixture.alphas * weights.reshape(mixture.alphas.shape),
+        "readout": readout[: len(mixture.readout), : len(mixture.experts)],
+    }
+
+
+def cascade_gradients(
+    stages: Sequence[Mixture], inputs: list[np.ndarray], d_state: np.ndarray
+) -> list[Gradients]:
+    """Return each stage's gradients, given `run_cascade`'s inputs and its result's gradient."""
+    gradients = []
+    finer = []
+    for move, state in reversed(list(zip(moves(stages), inputs, strict=True))):
+        if isinstance(move, Mixture):
+            d_state, found = mixture_gradients(move, state, d_state)
+            gradients.append(found)
+        elif move == -1:
+            rows, columns = map(_matrix, map(enlarging, d_state.shape[1:]))
+            d_change = rows.T @ d_state @ columns
+            finer.append((d_state, d_change))
+            d_state = np.zeros_like(state)
+            d_state[: len(d_change)] = d_change
+        else:
+            d_fine, d_change = finer.pop()
+            rows, columns = map(_matrix, map(shrinking, d_fine.shape[1:]))
+            d_state = d_fine + rows.T @ (d_state[: len(d_fine)] - d_change) @ columns
+    return gradients[::-1]
+
+
+def _matrix(blend: Blend) -> np.ndarray:
+    positions, shares = blend
+    matrix = np.zeros((len(positions), positions.max() + 1), np.float32)
+    np.add.at(matrix, (np.arange(len(positions))[:, None], positions), shares)
+    return matrix
