@@ -1,0 +1,10 @@
+from .finding import find_images as find_images
+from .finding import natural_key as natural_key
+from .image import Geometry as Geometry
+from .image import ImageFile as ImageFile
+from .image import Step as Step
+from .reading import open_images as open_images
+from .reading import read_image as read_image
+from .reading import read_images as read_images
+from .reading import read_mask as read_mask
+from .writing import write_image as write_image

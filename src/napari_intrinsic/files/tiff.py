@@ -1,0 +1,124 @@
+"""Read and write TIFF, OME-TIFF and ImageJ hyperstacks."""
+
+import math
+import struct
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import tifffile
+
+from napari_intrinsic.files import samples, tiff_metadata
+from napari_intrinsic.files.image import Geometry, ImageFile
+from napari_intrinsic.files.tiff_pages import Pages
+
+SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+_CUT_SHORT = "it is cut short. Copy or save it again"
+
+
+def list_series(tiff: tifffile.TiffFile) -> list[ImageFile]:
+    """Describe each series of an open file, at its finest level, without reading its pixels."""
+    ome = tiff_metadata.ome_images(tiff)
+    planes = tiff_metadata.declared_planes(tiff, ome) if tiff.pages else 0
+    if planes > tiff.filehandle.size:
+        raise ValueError(f"it declares {planes} planes, but has only {tiff.filehandle.size} bytes")
+    _require_all_pages(tiff)
+    found = tiff.series
+    if tiff.is_imagej and not ome and sum(s.size // s.keyframe.size for s in found) < planes:
+        raise ValueError(_CUT_SHORT)
+    # A thumbnail or a transparency mask is not an image of its own.
+    found = [s for s in found if not (s.keyframe.is_reduced or s.keyframe.is_mask)] or found
+    described = ome if len(ome) == len(found) and found[0].kind == "ome" else [None] * len(found)
+    return [_image(tiff, series, image) for series, image in zip(found, described, strict=True)]
+
+
+def _image(
+    tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries, ome: ElementTree.Element | None
+) -> ImageFile:
+    _require_all_pixels(series)
+    pages = Pages(series)
+    geometry = tiff_metadata.read_geometry(tiff, series.keyframe, ome, pages.axes)
+    parts = (Path(page.parent.filehandle.path) for page in series if page is not None)
+    return ImageFile(
+        pages,
+        samples.upright_geometry(geometry, pages.orientation),
+        pages.notes,
+        tiff_metadata.read_provenance(tiff, ome),
+        frozenset(parts if series.is_multifile else ()),
+    )
+
+
+def _require_all_pages(tiff: tifffile.TiffFile) -> None:
+    """Refuse a broken chain of pages, of which tifffile would give the start."""
+    if not tiff.pages:
+        raise ValueError(_CUT_SHORT)
+    if tiff.is_scanimage or tiff.is_ndpi or (end := tiff.pages.next_page_offset) is None:
+        return
+    tiff.filehandle.seek(end)
+    link = tiff.filehandle.read(tiff.tiff.offsetsize)
+    if len(link) < tiff.tiff.offsetsize or struct.unpack(tiff.tiff.offsetformat, link)[0]:
+        raise ValueError(_CUT_SHORT)
+
+
+def _require_all_pixels(series: tifffile.TiffPageSeries) -> None:
+    """Refuse missing planes, strips and tiles, which tifffile would fill with zeros."""
+    if series.dataoffset is not None and not series.is_multifile:
+        if series.dataoffset + series.nbytes > series.keyframe.parent.filehandle.size:
+            raise ValueError(_CUT_SHORT)
+        return
+    if missing := sum(page is None for page in series):
+        raise ValueError(
+            f"{missing} of its {len(series)} planes are missing. If it is one of a set of files, "
+            "keep them together under their first names"
+        )
+    segments = math.prod(series.keyframe.chunked)
+    for page in filter(None, series):
+        ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
+        if len(page.dataoffsets) < segments or max(ends) > page.parent.filehandle.size:
+            raise ValueError(_CUT_SHORT)
+
+
+class TiffWriter:
+    """A float32 TIFF that takes its planes in any order.
+
+    Plain writes fill it. A memory map would hold the whole stack in memory, and would
+    crash the process on a full disk.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        shape: tuple[int, ...],
+        geometry: Geometry,
+        provenance: Mapping[str, Any] | None,
+    ) -> None:
+        self._path, self._shape = path, shape
+        imagej = tiff_metadata.describe_for_imagej(shape, geometry)
+        across, down = geometry.spacing.get("X"), geometry.spacing.get("Y")
+        pages = math.prod(shape[: len(geometry.stack_axes)])
+        big = 4 * math.prod(shape) + 1024 * pages > 2**32 - 2**25
+        with tifffile.TiffWriter(self._path, bigtiff=big, byteorder="<", ome=False) as tiff:
+            self._start, _ = tiff.write(  # type: ignore[misc]
+                shape=(pages, *shape[len(geometry.stack_axes) :]),
+                dtype="<f4",
+                photometric="rgb" if geometry.colour else "minisblack",
+                planarconfig="contig" if geometry.colour else None,
+                description=tiff_metadata.describe(shape, geometry, provenance),
+                extratags=[("ImageDescription", "s", 0, imagej, True)] if imagej else [],
+                resolution=(1 / across.size, 1 / down.size) if across and down else None,
+                resolutionunit=tiff_metadata.RESOLUTION_UNITS.get(across.unit if across else "", 1),
+                software="napari-intrinsic",
+                metadata=None,
+                returnoffset=True,
+            )
+
+    def write(self, index: tuple[int, ...], plane: np.ndarray) -> None:
+        """Write the plane at a stack index."""
+        number = int(np.ravel_multi_index(index, self._shape[: len(index)])) if index else 0
+        plane = np.ascontiguousarray(plane, dtype="<f4")
+        with self._path.open("r+b") as file:
+            file.seek(self._start + number * plane.nbytes)
+            file.write(plane.data)
