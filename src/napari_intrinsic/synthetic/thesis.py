@@ -32,7 +32,7 @@ def ellipsoids(rng: np.random.Generator, size: int = 127) -> tuple[np.ndarray, n
         height[in_front] = surface[in_front]
         normals[in_front] = np.dstack([on_ball @ to_ball.T, rise / depth])[in_front]
     facing = normals @ _LAMP / np.linalg.norm(normals, axis=-1)
-    shading = _AMBIENT + np.maximum(facing, 0)
+    shading = (_AMBIENT + np.maximum(facing, 0)) * _falloff(points)
 
     albedo = np.full(height.shape, rng.uniform(0.5, 1))
     for _ in range(rng.integers(4, 10)):
@@ -61,7 +61,7 @@ def square_and_bars(rng: np.random.Generator, size: int = 64) -> tuple[np.ndarra
         np.exp(_BAR_CONTRAST * (downscale_local_mean(1.0 * shape, _SUPERSAMPLING) - 1))
         for shape in (bars, square)
     )
-    return shading, albedo
+    return shading * _falloff(_grid(size, 1)), albedo
 
 
 SCENES = {"ellipsoids": ellipsoids, "bars": square_and_bars}
@@ -71,6 +71,11 @@ def _grid(size: int, supersampling: int) -> np.ndarray:
     """Return the (x, y) of each sample, from -1 to 1."""
     axis = np.linspace(-1, 1, size * supersampling)
     return np.stack(np.meshgrid(axis, axis), axis=-1)
+
+
+def _falloff(points: np.ndarray) -> np.ndarray:
+    """Dim the light a little across the scene: a flat maximum would pass for clipping."""
+    return 1 + 0.002 * points @ _LAMP[:2]
 
 
 def _rotation(angle: float) -> np.ndarray:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import fft
 
 from napari_intrinsic.engine.constraints import GRADIENT
+from napari_intrinsic.engine.features.colour import brightness
 
 # The blur's standard deviation, as a share of the image's longer side.
 _BLUR = 0.05
@@ -14,18 +15,18 @@ def edges(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
     A seventh channel is 1 if the plane has no colour at all.
     """
-    channels = []
+    channels, grey = [], brightness(observed)
     for derivative in GRADIENT:
         steps = np.stack([derivative.respond(colour) for colour in observed])
-        grey = steps.mean(axis=0)
-        channels += [grey, np.abs(grey), np.linalg.norm(steps - grey, axis=0)]
+        step, chromatic = derivative.respond(grey), steps - steps.mean(axis=0)
+        channels += [step, np.abs(step), np.linalg.norm(chromatic, axis=0)]
     colourless = np.ptp(observed, axis=0).max(initial=0, where=valid) == 0
     return np.stack([*channels, np.full(valid.shape, colourless)], dtype=np.float32)
 
 
 def low_pass(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Give the grey image, blurred widely over its valid pixels."""
-    planes = np.stack([observed.mean(axis=0, dtype=np.float64) * valid, valid])
+    planes = np.stack([brightness(observed) * valid, valid], dtype=np.float64)
     spectra = fft.dctn(planes, axes=(1, 2))
     rows, columns = (
         np.exp(-0.5 * (np.pi * _BLUR * max(valid.shape) * np.arange(size) / size) ** 2)

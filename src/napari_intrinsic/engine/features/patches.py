@@ -3,12 +3,20 @@
 import numpy as np
 from scipy import ndimage
 
+from napari_intrinsic.engine.features.colour import brightness
+
 _BINOMIAL = np.array([1, 4, 6, 4, 1]) / 16
 
 
 def plain(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Give the grey image as the only channel."""
-    return observed.mean(axis=0, keepdims=True, dtype=np.float32)
+    """Give the grey image as the only channel. Invalid pixels copy the nearest valid one."""
+    grey = brightness(observed)
+    if valid.any() and not valid.all():
+        nearest = ndimage.distance_transform_edt(
+            ~valid, return_distances=False, return_indices=True
+        )
+        grey = grey[tuple(nearest)]
+    return grey[None].astype(np.float32)
 
 
 def multiscale(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:

@@ -1,0 +1,210 @@
+"""Training pairs, and the places they come from."""
+
+import numbers
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_intrinsic import files
+from napari_intrinsic.planes import COLOUR, GREY, UNSET, ChannelAxis, Layout, Stack, map_planes
+from napari_intrinsic.synthetic.thesis import SCENES
+
+Folder = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """An image, and what a model should make of it.
+
+    Attributes
+    ----------
+    image : array_like
+        A plane or a stack. Each plane is an example.
+    truth : array_like
+        The true shading or albedo, or the image without noise, in any units. It has the
+        image's shape, but either of the two may lack the colour axis.
+    mask : array_like, optional
+        Non-zero where pixels count.
+    channel_axis : int or None, optional
+        The image's axis of RGB(A) colour.
+    dark : float or array_like, optional
+        The camera's offset in `image`.
+    name : str, optional
+        What error messages call the pair.
+    """
+
+    image: Any
+    truth: Any
+    mask: Any = None
+    channel_axis: ChannelAxis = UNSET
+    dark: Any = 0
+    name: str = ""
+
+    def stacks(self) -> tuple[Stack, Stack]:
+        """Check the pair without reading it, and return its image and its truth."""
+        image = Stack.of(self.image, channel_axis=self.channel_axis, mask=self.mask, dark=self.dark)
+        axis, shape = image.layout.channel_axis, np.shape(self.truth)
+        grey = image.layout.shape(GREY)
+        if shape == grey:
+            return image, Stack.of(self.truth, channel_axis=None)
+        axis = len(grey) if axis is None else axis
+        if shape[:axis] + shape[axis + 1 :] != grey or shape[axis] not in (1, 3, 4):
+            raise ValueError(
+                f"The image has the shape {np.shape(self.image)}, but its truth has {shape}. "
+                "They must lie on each other, pixel for pixel."
+            )
+        return image, Stack.of(self.truth, channel_axis=axis)
+
+    def planes(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield each plane (C, H, W), its truth, and the pixels that are valid in both."""
+        for (plane, valid), (truth, known) in zip(*self.stacks(), strict=True):
+            yield plane, truth, valid & known
+
+
+def pairs_from_folders(images: Folder, truth: Folder, *, masks: Folder | None = None) -> list[Pair]:
+    """Read the pairs of two folders, whose files have the same names.
+
+    Parameters
+    ----------
+    images, truth : path-like
+        Folders, with subfolders if need be. Extensions may differ.
+    masks : path-like, optional
+        A third such folder, or one file for all the images.
+
+    Returns
+    -------
+    list of Pair
+        In natural order.
+    """
+    names = _by_name(images)
+    truths = _partners(names, truth)
+    if masks is None or Path(masks).is_file():
+        regions = [None if masks is None else files.read_mask(masks)] * len(names)
+    else:
+        regions = [files.read_mask(path) for path in _partners(names, masks)]
+    pairs = []
+    for path, truth_path, mask in zip(names.values(), truths, regions, strict=True):
+        image, known = files.read_image(path), files.read_image(truth_path)
+        pairs.append(Pair(image.data, known.data, mask, image.channel_axis, name=str(path)))
+    return pairs
+
+
+def _by_name(folder: Folder) -> dict[Path, Path]:
+    if not Path(folder).is_dir():
+        raise ValueError(f"{folder} is not a folder.")
+    found: dict[Path, Path] = {}
+    for path in files.find_images(folder):
+        name = path.relative_to(folder).with_suffix("")
+        name = name.with_suffix("") if name.suffix.lower() == ".ome" else name
+        if found.setdefault(name, path) != path:
+            raise ValueError(f"{found[name]} and {path} differ only in extension. Rename one.")
+    if not found:
+        raise ValueError(f"There are no images in {folder}.")
+    return found
+
+
+def _partners(images: dict[Path, Path], folder: Folder) -> list[Path]:
+    found = _by_name(folder)
+    if missing := [path for name, path in images.items() if name not in found]:
+        others = f", nor for {len(missing) - 1} more" if len(missing) > 1 else ""
+        raise ValueError(
+            f"{folder} has no file for {missing[0]}{others}. "
+            "Partners must have the same name, apart from the extension."
+        )
+    return [found[name] for name in images]
+
+
+def marker_pair(
+    image: Any,
+    *,
+    ink: int = 0,
+    plain: int = 1,
+    mask: Any = None,
+    channel_axis: int = -1,
+    dark: Any = 0,
+) -> Pair:
+    """Make a surface pair from a photograph of white material with coloured ink on it.
+
+    Green ink is dark in the red channel and invisible in the green one. So the red channel
+    is an image, and the green channel is its shading.
+
+    Parameters
+    ----------
+    image : array_like
+        An RGB photograph, or a stack of them.
+    ink, plain : int
+        The channel that shows the ink, and the one that does not: 0, 1 or 2.
+    mask, channel_axis, dark
+        As for `Pair`.
+
+    References
+    ----------
+    M. F. Tappen, "Learning Continuous Models for Estimating Intrinsic Component Images",
+    PhD thesis, MIT, 2006, section 3.1.2.
+    """
+    if ink == plain or not {ink, plain} <= {0, 1, 2}:
+        raise ValueError(f"ink and plain must be two of 0, 1 and 2, not {ink!r} and {plain!r}.")
+    if Layout.of(np.shape(image), channel_axis).colours != 3:
+        raise ValueError("The marker trick needs an RGB image, but this one is grey.")
+    marked, shading, valid = map_planes(
+        lambda plane, valid: (plane[ink], plane[plain], valid),
+        image,
+        (GREY, GREY, GREY),
+        channel_axis=channel_axis,
+        mask=mask,
+        dark=dark,
+    )
+    return Pair(marked, shading, valid, channel_axis=None)
+
+
+def noisy_pair(
+    clean: Any, sigma: float, *, seed: int = 0, mask: Any = None, channel_axis: ChannelAxis = UNSET
+) -> Pair:
+    """Make a noise pair by adding white Gaussian noise to a clean image.
+
+    Parameters
+    ----------
+    clean : array_like
+    sigma : float
+        The noise's standard deviation, in the image's units.
+    seed : int
+        Give each image its own.
+    mask, channel_axis
+        As for `Pair`.
+    """
+    if not isinstance(sigma, numbers.Real) or not 0 < sigma < np.inf:
+        raise ValueError(f"sigma must be a positive number in the image's units, not {sigma!r}.")
+    (plain,) = map_planes(
+        lambda plane, valid: (np.where(valid, plane, np.nan),),
+        clean,
+        (COLOUR,),
+        channel_axis=channel_axis,
+    )
+    noise = np.random.default_rng(seed).standard_normal(plain.shape, np.float32)
+    return Pair(plain + np.float32(sigma) * noise, plain, mask, channel_axis)
+
+
+def rendered_pairs(
+    scene: str = "ellipsoids", count: int = 20, *, size: int = 127, seed: int = 0
+) -> list[Pair]:
+    """Render surface pairs, whose truth is the shading.
+
+    Parameters
+    ----------
+    scene : {"ellipsoids", "bars"}
+        Ellipsoids painted with polygons, or a square of albedo under two bars of shading.
+    count : int
+    size : int
+        The side in pixels.
+    seed : int
+    """
+    if scene not in SCENES:
+        raise ValueError(f"There is no scene {scene!r}. Choose from {', '.join(SCENES)}.")
+    if count < 1 or size < 16:
+        raise ValueError(f"count must be at least 1 and size at least 16, not {count} and {size}.")
+    layers = (SCENES[scene](np.random.default_rng([seed, index]), size) for index in range(count))
+    return [Pair(shading * albedo, shading) for shading, albedo in layers]
