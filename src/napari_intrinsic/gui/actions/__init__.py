@@ -1,0 +1,1 @@
+"""What each widget computes: a function from a selection and options to an outcome."""

@@ -1,0 +1,22 @@
+"""A viewer that shows what the plugin does."""
+
+import napari
+
+
+def open_demo(viewer: napari.Viewer | None = None) -> napari.Viewer:
+    """Open the sample with the Decompose widget, which starts on it at once.
+
+    The layers appear side by side once napari's event loop has run for a moment.
+    """
+    viewer = napari.Viewer(title="napari-intrinsic") if viewer is None else viewer
+    viewer.open_sample("napari-intrinsic", "photograph")
+    _, widget = viewer.window.add_plugin_dock_widget("napari-intrinsic", "Decompose")
+    widget.grid.value = True
+    widget.run()
+    return viewer
+
+
+def run_demo() -> None:
+    """Open the demo, and return when its window is closed."""
+    viewer = open_demo()  # noqa: F841 - the window closes if the viewer is collected
+    napari.run()

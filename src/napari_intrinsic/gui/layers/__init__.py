@@ -1,0 +1,1 @@
+"""From napari layers to arrays, and from arrays to layers that lie on their source."""

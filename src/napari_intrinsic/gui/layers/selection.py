@@ -1,0 +1,161 @@
+"""The part of an image layer that a run works on."""
+
+import math
+import numbers
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from napari.components import Dims
+from napari.layers import Image
+
+from napari_intrinsic.gui.layers.placement import Placement
+
+Region = tuple[int | slice, ...]
+"""One index or slice for each axis of a layer; an RGB layer's colour is no axis."""
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """All that a worker thread needs of a layer, taken without reading a pixel.
+
+    Attributes
+    ----------
+    data
+        A NumPy or dask array: stack axes, then the plane, then colour if `rgb`.
+    axes
+        The layer's axis for each axis of `data`, colour aside.
+    placement
+        Where the selection lies. It has all the layer's axes, in the layer's order.
+    look
+        The layer's colormap, contrast limits and gamma.
+    """
+
+    name: str
+    source_id: Hashable
+    data: Any
+    rgb: bool
+    axes: tuple[int, ...]
+    region: Region
+    level: int
+    placement: Placement
+    look: dict[str, Any]
+
+    @property
+    def channel_axis(self) -> int | None:
+        """The colour axis of `data`."""
+        return -1 if self.rgb else None
+
+    @property
+    def stack_shape(self) -> tuple[int, ...]:
+        """The lengths of the axes before the plane."""
+        return self.data.shape[: len(self.axes) - 2]
+
+    @property
+    def plane_shape(self) -> tuple[int, int]:
+        """The height and width of a plane."""
+        return self.data.shape[len(self.axes) - 2 : len(self.axes)]
+
+
+def select(
+    layer: Image,
+    *,
+    region: Any = (),
+    level: int = 0,
+    plane_axes: Sequence[int] | None = None,
+) -> Selection:
+    """Select part of a layer. `process_layer` describes the arguments."""
+    if not isinstance(layer, Image):
+        raise TypeError(f"Choose an Image layer, not {type(layer).__name__}.")
+    levels = len(layer.level_shapes)
+    if not isinstance(level, numbers.Integral) or not 0 <= level < levels:
+        raise ValueError(f"level must be from 0 to {levels - 1} for this layer, not {level!r}.")
+    array = layer.data[level] if layer.multiscale else layer.data
+    region = _completed(region, array.shape[: layer.ndim])
+    kept = [axis for axis, index in enumerate(region) if isinstance(index, slice)]
+    plane = sorted(kept[-2:] if plane_axes is None else plane_axes)
+    if len(plane) != 2 or len(set(plane) & set(kept)) != 2:
+        raise ValueError(
+            f"A plane needs two of the axes that region keeps, {kept}, but has the axes {plane}."
+        )
+    axes = [axis for axis in kept if axis not in plane] + plane
+    if not isinstance(array, np.ndarray | da.Array):
+        array = _lazy(array, axes[:-2] + [a for a in range(layer.ndim) if a not in kept])
+    order = [kept.index(axis) for axis in axes] + [len(kept)] * layer.rgb
+    origin = [index.start if isinstance(index, slice) else index for index in region]
+    step = [index.step or 1 if isinstance(index, slice) else 1 for index in region]
+    return Selection(
+        name=layer.name,
+        source_id=layer.unique_id,
+        data=array[region].transpose(order),
+        rgb=layer.rgb,
+        axes=tuple(axes),
+        region=region,
+        level=int(level),
+        placement=Placement.of(layer, level).regridded(origin, step),
+        look={
+            "colormap": layer.colormap,
+            "contrast_limits": tuple(layer.contrast_limits),
+            "gamma": layer.gamma,
+        },
+    )
+
+
+def _completed(region: Any, shape: tuple[int, ...]) -> Region:
+    """Return the region with an entry for each axis and no negative or missing bound."""
+    given = list(region) if isinstance(region, tuple) else [region]
+    if not any(index is ... for index in given):
+        given.append(...)
+    gap = next(place for place, index in enumerate(given) if index is ...)
+    given[gap : gap + 1] = [slice(None)] * (len(shape) + 1 - len(given))
+    misfit = f"region {region!r} does not fit a layer of shape {shape}"
+    if len(given) != len(shape):
+        raise ValueError(f"{misfit}: it has too many axes.")
+    completed: list[int | slice] = []
+    for index, length in zip(given, shape, strict=True):
+        if isinstance(index, numbers.Integral) and -length <= int(index) < length:
+            completed.append(int(index) % length)
+        elif isinstance(index, slice) and (taken := range(length)[index]) and taken.step > 0:
+            completed.append(slice(taken.start, taken.stop, index.step))
+        else:
+            raise ValueError(f"{misfit}: use indices inside it, and rising, non-empty slices.")
+    return tuple(completed)
+
+
+def _lazy(array: Any, stack_axes: list[int]) -> da.Array:
+    """Wrap a Zarr array or the like, which would be read as soon as it was sliced."""
+    chunks = [1 if axis in stack_axes else "auto" for axis in range(len(array.shape))]
+    meta = np.empty((0,) * len(chunks), array.dtype)
+    return da.from_array(array, chunks=tuple(chunks), name=False, meta=meta)
+
+
+def displayed_axes(layer: Image, dims: Dims) -> tuple[int, ...]:
+    """Return the two axes of the layer that span the plane on screen."""
+    offset = dims.ndim - layer.ndim
+    return tuple(sorted([axis - offset for axis in dims.order if axis >= offset][-2:]))
+
+
+def plane_on_screen(layer: Image, dims: Dims, level: int = 0) -> Region:
+    """Return the region of the plane that the sliders show."""
+    position = (np.asarray(layer.world_to_data(dims.point)) + 0.5) / layer.downsample_factors[level]
+    index = np.clip(np.floor(position), 0, layer.level_shapes[level] - 1)
+    shown = displayed_axes(layer, dims)
+    return tuple(slice(None) if axis in shown else int(index[axis]) for axis in range(layer.ndim))
+
+
+def region_on_screen(layer: Image, dims: Dims, level: int, longest: int) -> Region:
+    """Return the region in view, cut down to its middle if a side exceeds `longest`."""
+    region = list(plane_on_screen(layer, dims, level))
+    zoom = layer.downsample_factors[layer.data_level] / layer.downsample_factors[level]
+    for axis in displayed_axes(layer, dims):
+        first, last = layer.corner_pixels[:, axis]
+        length = layer.level_shapes[level][axis]
+        if first == last and length > 1:
+            raise ValueError("The image is out of view. Move it into view to preview it.")
+        start = math.floor(first * zoom[axis])
+        stop = min(math.ceil((last + 1) * zoom[axis]), int(length))
+        start += max(stop - start - longest, 0) // 2
+        region[axis] = slice(start, min(stop, start + longest))
+    return tuple(region)

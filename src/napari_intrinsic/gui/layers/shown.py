@@ -1,0 +1,86 @@
+"""Put results into a viewer, in place of those from the last run on the same source."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
+
+from napari_intrinsic.gui.layers.outputs import lie_alike
+
+
+@dataclass(frozen=True)
+class _Origin:
+    source_id: Hashable
+    task: str
+    preview: bool
+    role: str
+    name: str
+
+
+# Not in the metadata, which a duplicate of the layer would inherit; and not in the widget,
+# which may be closed and opened again.
+_origins: WeakKeyDictionary[Layer, _Origin] = WeakKeyDictionary()
+
+
+def is_result(layer: Layer) -> bool:
+    """Say whether a widget made this layer."""
+    return layer in _origins
+
+
+def results_of(viewer: ViewerModel, source_id: Hashable, task: str) -> list[Layer]:
+    """Return a task's layers for a source, less those that the user kept by renaming them."""
+    return [
+        layer
+        for layer in viewer.layers
+        if (origin := _origins.get(layer))
+        and (origin.source_id, origin.task, origin.name) == (source_id, task, layer.name)
+    ]
+
+
+def show_results(
+    viewer: ViewerModel,
+    layers: Mapping[str, Layer],
+    source_id: Hashable,
+    task: str,
+    *,
+    preview: bool = False,
+) -> list[Layer]:
+    """Show layers, given by role. A preview replaces only an earlier preview."""
+    selected = list(viewer.layers.selection)
+    reusable = {}
+    for old in results_of(viewer, source_id, task):
+        origin = _origins[old]
+        new = layers.get(origin.role) if origin.preview == preview else None
+        if isinstance(new, Image) and lie_alike(old, new):
+            reusable[origin.role] = old
+        elif origin.preview or not preview:
+            viewer.layers.remove(old)
+    shown = []
+    for role, layer in layers.items():
+        if role in reusable:
+            layer = _refilled(reusable[role], layer)
+        else:
+            viewer.layers.append(layer)
+        _origins[layer] = _Origin(source_id, task, preview, role, layer.name)
+        shown.append(layer)
+    # Adding a layer selects it, which would take the brush from a user who is painting.
+    viewer.layers.selection = {layer for layer in selected if layer in viewer.layers}
+    return shown
+
+
+def _refilled(old: Image, new: Image) -> Image:
+    """Update a layer in place, so that it stays where and as visible as it was."""
+    old.data = new.data
+    old.contrast_limits_range = new.contrast_limits_range
+    old.contrast_limits = new.contrast_limits
+    old.metadata = new.metadata
+    old.name = new.name
+    return old
+
+
+def grid_of(viewer: ViewerModel) -> Any:
+    """Return the viewer's grid, which moved to the canvas in napari 0.9."""
+    return getattr(viewer, "canvas", viewer).grid

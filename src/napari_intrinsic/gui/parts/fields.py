@@ -1,0 +1,173 @@
+"""Controls that several widgets use."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from magicgui.widgets import ComboBox, Container, FileEdit, LineEdit, Widget
+from napari.components import ViewerModel
+from napari.layers import Layer
+from napari.utils.events import EventedDict
+from qtpy.QtWidgets import QComboBox, QPushButton, QVBoxLayout, QWidget
+
+_FROM_FILE = "<file>"
+
+saved_models: EventedDict[Path, str] = EventedDict()
+"""The task of each model that was trained since napari started, by file."""
+
+
+class Choice(ComboBox):
+    """A drop-down list that long entries cannot widen."""
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.native.setSizeAdjustPolicy(
+            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+        )
+        self.native.setMinimumContentsLength(8)
+
+    def offer(self, choices: Sequence[tuple[str, Any]]) -> None:
+        """Replace the choices, and keep the value if it is still among them."""
+        before = self.value
+        with self.changed.blocked():
+            # magicgui would keep the old order, and know an entry by its text alone.
+            self.native.clear()
+            self.choices = choices
+            if before in self.choices:
+                self.value = before
+        if self.value != before:
+            self.changed.emit(self.value)
+
+    def reset_choices(self, *_: Any) -> None:
+        """Keep what was offered, where magicgui would go back to the first choices."""
+        if not self.native.count():
+            super().reset_choices()
+
+
+class LayerChoice(Choice):
+    """The viewer's layers of some kinds, kept up to date. With `none`, also no layer."""
+
+    def __init__(
+        self, viewer: ViewerModel, kinds: Any, *, none: str | None = None, **arguments: Any
+    ) -> None:
+        super().__init__(**arguments)
+        self._viewer, self._kinds, self._none = viewer, kinds, none
+        self._list_layers()
+        viewer.layers.events.connect(self._on_layers_event)
+
+    def _on_layers_event(self, event: Any) -> None:
+        if event.type in ("inserted", "removed", "name", "renamed"):
+            self._list_layers()
+
+    def _list_layers(self) -> None:
+        choices: list[tuple[str, Layer | None]] = [(self._none, None)] if self._none else []
+        layers = [layer for layer in self._viewer.layers if isinstance(layer, self._kinds)]
+        self.offer(choices + [(layer.name, layer) for layer in layers])
+
+
+class NumberField(LineEdit):
+    """A number of any size, or nothing. A spin box would round 1e-6 to zero."""
+
+    def __init__(self, placeholder: str, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.native.setPlaceholderText(placeholder)
+
+    def number(self, default: Any = None) -> Any:
+        """Return the number, or `default` if the field is empty."""
+        if not (text := self.value.strip()):
+            return default
+        try:
+            number = float(text)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise ValueError(f"{self.label} must be a number such as 12.5, or empty, not {text!r}.")
+        return number
+
+
+class ModelChoice:
+    """Shipped models in the user's words, those just trained, and any model file.
+
+    Place both of its `rows`; the second shows only while a file is wanted.
+    """
+
+    def __init__(
+        self, named: Mapping[str, Any], tasks: Sequence[str], *, label: str = "Model", tooltip: str
+    ) -> None:
+        self.choice = Choice(label=label, tooltip=tooltip)
+        self.file = FileEdit(
+            label="File", filter="*.npz", tooltip="A model saved by Train model or by a script."
+        )
+        self.rows = [self.choice, self.file]
+        self.choice.changed.connect(self._show_file_row)
+        self.offer(named, tasks)
+        saved_models.events.added.connect(self.refresh)
+
+    def offer(self, named: Mapping[str, Any], tasks: Sequence[str]) -> None:
+        """List these models, and the trained ones for these tasks."""
+        self._named, self._tasks = named, tasks
+        self.refresh()
+
+    def refresh(self) -> None:
+        """List the models again, and show the file row only if it is wanted."""
+        trained = [
+            (f"{path.name} (in {path.parent})", str(path))
+            for path, task in saved_models.items()
+            if task in self._tasks
+        ]
+        self.choice.offer([*self._named.items(), *trained, ("From a file…", _FROM_FILE)])
+        self._show_file_row()
+
+    def _show_file_row(self) -> None:
+        self.file.visible = self.choice.value == _FROM_FILE
+
+    @property
+    def value(self) -> Any:
+        """The model's name or path."""
+        if self.choice.value != _FROM_FILE:
+            return self.choice.value
+        if (path := chosen_path(self.file)) is None:
+            raise ValueError("Choose a model file, or another model.")
+        return str(path)
+
+
+def chosen_path(field: FileEdit) -> Path | None:
+    """Return the path in a field, or None where magicgui would give the current folder."""
+    # Windows' "Copy as path" adds the quotes.
+    text = field.line_edit.value.strip().strip('"')
+    return Path(text).expanduser().absolute() if text else None
+
+
+def form(rows: Sequence[Widget], **arguments: Any) -> Container:
+    """Return labelled rows with no margin round them."""
+    container = Container(widgets=rows, **arguments)
+    container.margins = (0, 0, 0, 0)
+    return container
+
+
+def side_by_side(*widgets: Widget) -> Container:
+    """Return buttons or the like in one row."""
+    return form(widgets, layout="horizontal", labels=False)
+
+
+class Fold(QWidget):
+    """A heading that shows or hides the rows beneath it."""
+
+    def __init__(self, title: str, rows: Sequence[Widget]) -> None:
+        super().__init__()
+        self._title = title
+        self._rows = form(rows)
+        self.heading = QPushButton()
+        self.heading.setCheckable(True)
+        self.heading.setStyleSheet("text-align: left; background: transparent; font-weight: bold")
+        self.heading.toggled.connect(self._show_rows)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.heading)
+        layout.addWidget(self._rows.native)
+        self._show_rows(False)
+
+    def _show_rows(self, shown: bool) -> None:
+        self.heading.setText(f"{'▾' if shown else '▸'}  {self._title}")
+        self._rows.native.setVisible(shown)

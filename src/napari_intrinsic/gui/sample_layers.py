@@ -1,0 +1,15 @@
+"""The entries of File ▸ Open Sample."""
+
+from napari.types import LayerData
+
+from napari_intrinsic import samples
+
+
+def photograph() -> list[LayerData]:
+    """Return a colour photograph with relief, shadows and grain."""
+    return [(samples.photograph(), {"name": "coffee", "rgb": True}, "image")]
+
+
+def noisy_photograph() -> list[LayerData]:
+    """Return a grey photograph with photon and read noise."""
+    return [(samples.noisy_photograph(), {"name": "noisy camera"}, "image")]

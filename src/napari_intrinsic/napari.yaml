@@ -1,0 +1,39 @@
+name: napari-intrinsic
+display_name: napari-intrinsic
+visibility: public
+categories: ["Image Processing"]
+contributions:
+  commands:
+    - id: napari-intrinsic.decompose
+      title: Split an image into shading, albedo and noise
+      python_name: napari_intrinsic.gui.widgets.decompose:DecomposeWidget
+    - id: napari-intrinsic.denoise
+      title: Remove noise
+      python_name: napari_intrinsic.gui.widgets.denoise:DenoiseWidget
+    - id: napari-intrinsic.train
+      title: Train a model on your own images
+      python_name: napari_intrinsic.gui.widgets.train:TrainWidget
+    - id: napari-intrinsic.photograph
+      title: Open a sample photograph
+      python_name: napari_intrinsic.gui.sample_layers:photograph
+    - id: napari-intrinsic.noisy_photograph
+      title: Open a noisy sample photograph
+      python_name: napari_intrinsic.gui.sample_layers:noisy_photograph
+  widgets:
+    - command: napari-intrinsic.decompose
+      display_name: Decompose
+    - command: napari-intrinsic.denoise
+      display_name: Denoise
+    - command: napari-intrinsic.train
+      display_name: Train model
+  menus:
+    napari/layers/filter:
+      - command: napari-intrinsic.decompose
+      - command: napari-intrinsic.denoise
+  sample_data:
+    - command: napari-intrinsic.photograph
+      key: photograph
+      display_name: Photograph
+    - command: napari-intrinsic.noisy_photograph
+      key: noisy_photograph
+      display_name: Noisy photograph

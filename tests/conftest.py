@@ -1,0 +1,60 @@
+"""Fixtures for tests that need Qt, or a real viewer with OpenGL.
+
+Where these cannot start, such tests skip and say why; with
+NAPARI_INTRINSIC_REQUIRE_DISPLAY=1 they fail. Qt is imported only inside fixtures, so that
+the other tests run on a machine that lacks its system libraries.
+"""
+
+import os
+import sys
+
+import pytest
+
+from napari_intrinsic.gui.display import offscreen_problem, viewer_problem
+
+# Keeps the tests from reading or changing the user's napari preferences.
+os.environ["NAPARI_CONFIG"] = ""
+
+
+def _require(what, problem):
+    if problem is not None:
+        required = os.environ.get("NAPARI_INTRINSIC_REQUIRE_DISPLAY") == "1"
+        (pytest.fail if required else pytest.skip)(f"This test needs {what}, but: {problem}")
+
+
+@pytest.fixture(scope="session")
+def _application():
+    arguments = ["pytest"]
+    if viewer_problem() is not None:
+        _require("Qt", offscreen_problem())
+        arguments += ["-platform", "offscreen"]
+    from qtpy.QtWidgets import QApplication
+
+    return QApplication.instance() or QApplication(arguments)
+
+
+@pytest.fixture
+def qt(_application, monkeypatch):
+    """The Qt application. An error in a slot fails the test, where Qt would abort or print."""
+    errors = []
+    monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: errors.append(error))
+    yield _application
+    _application.processEvents()
+    if errors:
+        raise errors[0]
+
+
+@pytest.fixture
+def display():
+    """A display with OpenGL, for a test that starts napari in another process."""
+    _require("a display with OpenGL, or Xvfb", viewer_problem())
+
+
+@pytest.fixture
+def viewer(display, qt):
+    """A real napari window. It is slow to open: prefer a ViewerModel."""
+    import napari
+
+    viewer = napari.Viewer()
+    yield viewer
+    viewer.close()
