@@ -13,9 +13,11 @@ def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
-def natural_key(path: str | os.PathLike[str]) -> list[tuple[list[str | int], str]]:
+def natural_key(path: str | os.PathLike[str]) -> list[tuple[list[str | int], list[str | int], str]]:
     """Sort ``img2`` before ``img10``, whatever the case."""
-    return [(_runs(part), part) for part in Path(path).parts]
+    return [
+        (_runs(part.stem), _runs(part.suffix), part.name) for part in map(Path, Path(path).parts)
+    ]
 
 
 def _runs(name: str) -> list[str | int]:

@@ -1,19 +1,14 @@
-"""A side-by-side PNG of an image and its layers, for a quick look."""
+"""A side-by-side picture of an image and its layers, for a quick look."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from napari_intrinsic.files.atomic import atomic_path
-
 _LONGEST_SIDE, _SHORTEST_PANEL, _GAP, _TITLE = 640, 160, 8, 28
 
 
-def write_overview(
-    path: Path, panels: Mapping[str, np.ndarray], *, overwrite: bool = False
-) -> None:
+def overview(panels: Mapping[str, np.ndarray]) -> Image.Image:
     """Draw ``(H, W)`` and ``(H, W, 3 or 4)`` planes in a row, each with its own contrast.
 
     A panel named ``"noise"`` runs from blue through white to red.
@@ -26,8 +21,7 @@ def write_overview(
     for place, (name, picture) in enumerate(pictures.items()):
         draw.text((_GAP + place * width, 5), name.capitalize(), fill="black", font=font)
         sheet.paste(picture, (_GAP + place * width, _TITLE))
-    with atomic_path(path, overwrite=overwrite) as partial:
-        sheet.save(partial, format="PNG", compress_level=3)
+    return sheet
 
 
 def _picture(plane: np.ndarray, *, signed: bool) -> Image.Image:

@@ -17,6 +17,9 @@ from napari_intrinsic.files.tiff_pages import Pages
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 _CUT_SHORT = "it is cut short. Copy or save it again"
+_IMAGE_DESCRIPTION = 270
+# Blank pages compress best, and Zstandard shrinks those by about 30,000.
+_MOST_COMPRESSION = 200_000
 
 
 def list_series(tiff: tifffile.TiffFile) -> list[ImageFile]:
@@ -26,6 +29,7 @@ def list_series(tiff: tifffile.TiffFile) -> list[ImageFile]:
     if planes > tiff.filehandle.size:
         raise ValueError(f"it declares {planes} planes, but has only {tiff.filehandle.size} bytes")
     _require_all_pages(tiff)
+    _require_description(tiff)
     found = tiff.series
     if tiff.is_imagej and not ome and sum(s.size // s.keyframe.size for s in found) < planes:
         raise ValueError(_CUT_SHORT)
@@ -63,10 +67,25 @@ def _require_all_pages(tiff: tifffile.TiffFile) -> None:
         raise ValueError(_CUT_SHORT)
 
 
+def _require_description(tiff: tifffile.TiffFile) -> None:
+    """Refuse a file cut within its closing OME-XML, which tifffile would read without axes."""
+    page, layout = tiff.pages.first, tiff.tiff
+    if _IMAGE_DESCRIPTION in page.tags:
+        return
+    tiff.filehandle.seek(page.offset)
+    (count,) = struct.unpack(layout.tagnoformat, tiff.filehandle.read(layout.tagnosize))
+    entries = np.frombuffer(tiff.filehandle.read(count * layout.tagsize), f"{tiff.byteorder}u2")
+    if _IMAGE_DESCRIPTION in entries[:: layout.tagsize // 2]:
+        raise ValueError(_CUT_SHORT)
+
+
 def _require_all_pixels(series: tifffile.TiffPageSeries) -> None:
     """Refuse missing planes, strips and tiles, which tifffile would fill with zeros."""
+    first, size = series.keyframe, series.keyframe.parent.filehandle.size
+    if first.nbytes > _MOST_COMPRESSION * size:
+        raise ValueError(f"it declares pages of shape {first.shape}, but has only {size} bytes")
     if series.dataoffset is not None and not series.is_multifile:
-        if series.dataoffset + series.nbytes > series.keyframe.parent.filehandle.size:
+        if series.dataoffset + series.nbytes > size:
             raise ValueError(_CUT_SHORT)
         return
     if missing := sum(page is None for page in series):
@@ -74,7 +93,7 @@ def _require_all_pixels(series: tifffile.TiffPageSeries) -> None:
             f"{missing} of its {len(series)} planes are missing. If it is one of a set of files, "
             "keep them together under their first names"
         )
-    segments = math.prod(series.keyframe.chunked)
+    segments = math.prod(first.chunked)
     for page in filter(None, series):
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
         if len(page.dataoffsets) < segments or max(ends) > page.parent.filehandle.size:
@@ -98,6 +117,7 @@ class TiffWriter:
         self._path, self._shape = path, shape
         imagej = tiff_metadata.describe_for_imagej(shape, geometry)
         across, down = geometry.spacing.get("X"), geometry.spacing.get("Y")
+        across, down = across or down, down or across
         pages = math.prod(shape[: len(geometry.stack_axes)])
         big = 4 * math.prod(shape) + 1024 * pages > 2**32 - 2**25
         with tifffile.TiffWriter(self._path, bigtiff=big, byteorder="<", ome=False) as tiff:
@@ -110,7 +130,7 @@ class TiffWriter:
                 extratags=[("ImageDescription", "s", 0, imagej, True)] if imagej else [],
                 resolution=(1 / across.size, 1 / down.size) if across and down else None,
                 resolutionunit=tiff_metadata.RESOLUTION_UNITS.get(across.unit if across else "", 1),
-                software="napari-intrinsic",
+                software=tiff_metadata.SOFTWARE,
                 metadata=None,
                 returnoffset=True,
             )

@@ -11,6 +11,7 @@ import tifffile
 from napari_intrinsic.files.image import Geometry, Step
 from napari_intrinsic.files.units import IMAGEJ_NAMES, ZARR_NAMES, steps
 
+SOFTWARE = "napari-intrinsic"
 RESOLUTION_UNITS = {"in": tifffile.RESUNIT.INCH, "cm": tifffile.RESUNIT.CENTIMETER}
 _OME_STEPS = {
     "X": "PhysicalSizeX",
@@ -54,15 +55,15 @@ def read_geometry(
             Z=(imagej.get("spacing", 1), _unescaped(imagej.get("zunit")) or unit),
             T=(imagej.get("finterval"), _unescaped(imagej.get("tunit")) or "s"),
         )
+    if (own := _own_json(tiff)) is not None:
+        spacing = steps(**own["spacing"])
     if ome is not None:
         pixels = _pixels(ome)
         declared = {
             axis: (pixels.get(name), pixels.get(f"{name}Unit", "s" if axis == "T" else "µm"))
             for axis, name in _OME_STEPS.items()
         }
-        if "Z" in spacing and imagej and "spacing" not in imagej:
-            del spacing["Z"]
-        spacing |= steps(**declared)
+        spacing = steps(**declared) or spacing
         names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
     spacing = {axis: step for axis, step in spacing.items() if axis in axes}
     return Geometry(axes, spacing, channel_names=names if "C" in axes and any(names) else ())
@@ -75,7 +76,12 @@ def read_provenance(
     text = "" if ome is None else ome.findtext("{*}Description", "")
     if text.startswith('{"software": "napari-intrinsic"'):
         return json.loads(text)
-    return (tiff.shaped_metadata or [{}])[0].get("provenance")
+    return (_own_json(tiff) or {}).get("provenance")
+
+
+def _own_json(tiff: tifffile.TiffFile) -> dict[str, Any] | None:
+    ours = tiff.pages.first.software == SOFTWARE and tiff.shaped_metadata
+    return tiff.shaped_metadata[0] if ours else None
 
 
 def describe(shape: tuple[int, ...], geometry: Geometry, provenance: Mapping | None) -> bytes:
@@ -93,7 +99,7 @@ def describe(shape: tuple[int, ...], geometry: Geometry, provenance: Mapping | N
         metadata["Channel"] = {"Name": list(geometry.channel_names)}
     height, width, *colours = shape[len(stack) :]
     stored = (math.prod(shape[: len(stack)]), 1, 1, height, width, math.prod(colours))
-    xml = tifffile.OmeXml(Creator="napari-intrinsic")
+    xml = tifffile.OmeXml(Creator=SOFTWARE)
     xml.addimage("float32", shape, stored, axes=geometry.axes, **metadata)
     return xml.tostring(declaration=True).encode("ascii", "xmlcharrefreplace")
 

@@ -1,6 +1,7 @@
 """The pixels of a TIFF series, decoded a page at a time."""
 
 import math
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any
 
 import numpy as np
@@ -120,7 +121,8 @@ class Pages:
             tiff.filehandle.seek(series.dataoffset + number * size * series.dtype.itemsize)
             page = tiff.filehandle.read_array(tiff.byteorder + series.dtype.char, size)
         else:
-            page = tiff.asarray(key=number, series=series)
+            with _opened(series[number]):
+                page = tiff.asarray(key=number, series=series)
         return page.reshape(shape)
 
     def _convert(self, stored: np.ndarray) -> np.ndarray:
@@ -129,6 +131,15 @@ class Pages:
             stored, axes = stored[..., np.newaxis], f"{axes}S"
         stored = np.moveaxis(stored, [axes.index(axis) for axis in "YXS"], [-3, -2, -1])
         return samples.picture(samples.upright(self._appearance(stored), self.orientation))
+
+
+def _opened(page: Any) -> AbstractContextManager[object]:
+    """Hold a page's file open. Of a set of files, tifffile keeps only the first open."""
+    handle = page.parent.filehandle
+    if not handle.closed:
+        return nullcontext()
+    handle.open()
+    return closing(handle)
 
 
 def _paged_axes(series: tifffile.TiffPageSeries) -> int:

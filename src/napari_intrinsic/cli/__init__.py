@@ -1,0 +1,56 @@
+"""The ``napari-intrinsic`` command.
+
+Each subcommand imports what it needs when it runs, so that ``--help`` answers at once.
+"""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from napari_intrinsic import __version__
+from napari_intrinsic.cli import console
+from napari_intrinsic.cli.decompose import decompose
+from napari_intrinsic.cli.demo import demo
+from napari_intrinsic.cli.denoise import denoise
+from napari_intrinsic.cli.train import train
+
+app = typer.Typer(
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo, decompose, denoise, train):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        console.say(f"napari-intrinsic {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Split images into shading, albedo and noise."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command, and exit with 0 if all went well, 1 on a failure or 2 on wrong usage."""
+    # A cluster's queue ends a job with SIGTERM. It should clear up as Ctrl-C does.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with console.notices():
+            app(arguments, prog_name="napari-intrinsic")
+    except console.USER_ERRORS as error:
+        console.complain(f"Error: {console.explain(error)}")
+        sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, before)

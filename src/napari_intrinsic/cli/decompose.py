@@ -1,0 +1,80 @@
+"""``napari-intrinsic decompose``."""
+
+import enum
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import napari_intrinsic as ni
+from napari_intrinsic.cli import options
+from napari_intrinsic.cli.task import PlaneResult, Task
+
+if TYPE_CHECKING:
+    import numpy as np
+
+LAYERS = ("shading", "albedo", "noise")
+
+
+class Norm(enum.StrEnum):
+    """The error that the reconstruction minimises."""
+
+    l2 = "l2"
+    l1 = "l1"
+
+
+def decompose(
+    inputs: options.Inputs,
+    output: options.OutputFolder,
+    model: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME|FILE",
+            help="surface, a model file, or a baseline: retinex, colour-retinex, homomorphic.",
+        ),
+    ] = "surface",
+    noise: Annotated[
+        str,
+        typer.Option(metavar="auto|off|SIGMA", help="The noise level, in the image's units."),
+    ] = "auto",
+    mask: options.Mask = None,
+    dark: Annotated[
+        str, typer.Option(metavar="NUMBER|FILE", help="The camera's offset, or a dark frame.")
+    ] = "0",
+    norm: Annotated[
+        Norm, typer.Option(help="l1 keeps a wrong edge from spreading, and is slower.")
+    ] = Norm.l2,
+    whole_edges: Annotated[
+        bool, typer.Option("--whole-edges", help="Give each edge wholly to shading or to albedo.")
+    ] = False,
+    format: options.OutputFormat = options.Format.tif,
+    png: options.Png = False,
+    overwrite: options.Overwrite = False,
+    skip_existing: options.SkipExisting = False,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Split images into shading, albedo and noise.
+
+    Writes float32 NAME_shading.tif, NAME_albedo.tif and NAME_noise.tif, such that
+    image = dark + shading * albedo + noise. Subfolders are mirrored.
+    """
+    batch = options.Batch(inputs, output, format, png, overwrite, skip_existing, workers, scheduler)
+    level = noise if noise in ("auto", "off") else options.amount(noise, "--noise")
+
+    from napari_intrinsic.cli.batch import run_batch
+    from napari_intrinsic.cli.frames import dark_level, mask_plane
+    from napari_intrinsic.models import resolve
+
+    found = resolve(model, "surface", "illumination")
+    settings = {"noise": level, "norm": str(norm), "whole_edges": whole_edges}
+    process = partial(
+        _process, model=found, mask=mask_plane(mask), dark=dark_level(dark), **settings
+    )
+    settings |= {"model": model, "mask": mask, "dark": dark}
+    run_batch(Task("decompose", LAYERS, process, settings, found.digest), batch)
+
+
+def _process(plane: "np.ndarray", channel_axis: int | None, **settings: Any) -> PlaneResult:
+    result = ni.decompose(plane, channel_axis=channel_axis, **settings)
+    return PlaneResult({name: getattr(result, name) for name in LAYERS}, result.noise_profile)
