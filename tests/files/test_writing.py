@@ -28,11 +28,12 @@ def test_a_tiff_keeps_its_shape_geometry_and_record(tmp_path, axes):
     assert (file.geometry, file.provenance) == (geometry, record)
 
 
-def test_a_hyperstack_is_described_to_imagej_as_well_as_in_ome_xml(tmp_path):
-    data, geometry = example("TZCYX")
+@pytest.mark.parametrize("axes", ["TZCYX", "TCZYX"])
+def test_a_hyperstack_is_described_to_imagej_as_well_as_in_ome_xml(tmp_path, axes):
+    data, geometry = example(axes)
     write_image(tmp_path / "a.tif", data, geometry=geometry)
     with tifffile.TiffFile(tmp_path / "a.tif", is_ome=False) as file:
-        assert (file.series[0].kind, file.series[0].axes) == ("imagej", "TZCYX")
+        assert (file.series[0].kind, file.series[0].axes) == ("imagej", axes)
         assert (file.imagej_metadata["unit"], file.imagej_metadata["spacing"]) == ("um", 3)
         assert file.pages[0].resolution == (4, 2)
         assert 'PhysicalSizeX="0.25"' in file.pages[0].description

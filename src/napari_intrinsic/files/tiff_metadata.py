@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 from xml.etree import ElementTree
@@ -105,16 +106,17 @@ def describe(shape: tuple[int, ...], geometry: Geometry, provenance: Mapping | N
 
 
 def describe_for_imagej(shape: tuple[int, ...], geometry: Geometry) -> str | None:
-    """Return ImageJ's description of a hyperstack, or None if the image cannot be one.
+    """Return ImageJ's description of a hyperstack, or None for colour, which it cannot open.
 
     It is stored second, as Micro-Manager does, since Fiji's own opener ignores OME-XML.
     """
-    sizes = [(axis, size) for axis, size in zip(geometry.stack_axes, shape, strict=False)]
-    axes = "".join(axis for axis, size in sizes if size > 1)
-    axes = "Z" if len(axes) == 1 and axes not in "TC" else axes
-    if geometry.colour or axes != "".join(axis for axis in "TZC" if axis in axes):
+    if geometry.colour:
         return None
-    fields: dict[str, Any] = {}
+    stack = [pair for pair in zip(geometry.stack_axes, shape, strict=False) if pair[1] > 1]
+    axes, sizes = "".join(axis for axis, _ in stack), dict(stack)
+    fields: dict[str, Any] = {"order": "zct"} if axes in ("CZ", "TCZ") else {}
+    if not fields and axes != "".join(axis for axis in "TZC" if axis in axes):
+        sizes = {"Z": math.prod(shape[:-2])}  # ImageJ knows no other order: a flat stack.
     for axis, size_name, unit_name in (
         ("X", None, "unit"),
         ("Y", None, "yunit"),
@@ -124,8 +126,10 @@ def describe_for_imagej(shape: tuple[int, ...], geometry: Geometry) -> str | Non
         if step := geometry.spacing.get(axis):
             fields[unit_name] = _imagej_unit(step)
             fields |= {size_name: step.size} if size_name else {}
-    squeezed = (*(size for _, size in sizes if size > 1), *shape[-2:])
-    return tifffile.imagej_description(squeezed, f"{axes}YX", rgb=False, **fields)
+    hyperstack = (*(sizes.get(axis, 1) for axis in "TZC"), *shape[-2:])
+    text = tifffile.imagej_description(hyperstack, "TZCYX", rgb=False, **fields)
+    # Given a count, ImageJ reads the pixels in one go, and ignores the order.
+    return re.sub(r"\nimages=\d+", "", text) if "order" in fields else text
 
 
 def _pixels(image: ElementTree.Element) -> ElementTree.Element:

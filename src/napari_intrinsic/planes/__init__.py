@@ -4,7 +4,16 @@ This is the one place that knows about axes, dtypes, masks, alpha and dask. Belo
 plane is float32 ``(C, H, W)`` with one or three colours, and ``valid`` is bool ``(H, W)``.
 """
 
-from napari_intrinsic.planes.layout import COLOUR, GREY, RECORD, UNSET, ChannelAxis, Layout, Output
+from napari_intrinsic.planes.layout import (
+    COLOUR,
+    GREY,
+    RECORD,
+    UNSET,
+    ChannelAxis,
+    Layout,
+    Output,
+    Tiling,
+)
 from napari_intrinsic.planes.mapping import map_planes
 from napari_intrinsic.planes.memory import require_memory
 from napari_intrinsic.planes.stack import Stack, is_lazy
@@ -18,6 +27,7 @@ __all__ = [
     "Layout",
     "Output",
     "Stack",
+    "Tiling",
     "is_lazy",
     "map_planes",
     "require_memory",

@@ -2,6 +2,7 @@
 
 import enum
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -42,6 +43,32 @@ COLOUR = Output("colour")
 
 RECORD = Output("record")
 """Any small object: itself for a lone plane, else in an object array of the stack's shape."""
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How a function that looks only nearby can run on a huge dask plane, tile by tile.
+
+    Attributes
+    ----------
+    survey : callable
+        ``survey(plane, valid)`` runs once, on a mosaic of samples. Its result reaches the
+        function as ``surveyed``, and is the plane's `RECORD`.
+    halo : int
+        How far the function looks, in pixels.
+    align : int
+        Tiles, with their halo, start at multiples of this.
+    side : int
+        The side of a tile, without its halo.
+    from_pixels : int
+        Planes up to this size are taken whole if they fit in memory.
+    """
+
+    survey: Callable[[np.ndarray, np.ndarray], Any]
+    halo: int
+    align: int = 1
+    side: int = 2048
+    from_pixels: int = 2**26
 
 
 @dataclass(frozen=True)

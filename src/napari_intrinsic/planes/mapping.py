@@ -6,8 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from napari_intrinsic.planes.layout import RECORD, UNSET, ChannelAxis, Output, plane_selector
-from napari_intrinsic.planes.memory import require_memory
+from napari_intrinsic.planes.layout import (
+    RECORD,
+    UNSET,
+    ChannelAxis,
+    Output,
+    Tiling,
+    plane_selector,
+)
+from napari_intrinsic.planes.memory import memory_limit, require_memory
 from napari_intrinsic.planes.stack import Stack, prepare
 from napari_intrinsic.progress import report, span
 
@@ -22,6 +29,7 @@ def map_planes(
     dark: Any = 0,
     companions: Mapping[str, Any] | None = None,
     bytes_per_pixel: int = 100,
+    tiling: Tiling | None = None,
 ) -> tuple[Any, ...]:
     """Call ``function(plane, valid, **companions)`` on each plane, and gather its outputs.
 
@@ -38,6 +46,8 @@ def map_planes(
         `GREY`, `COLOUR`, `RECORD` or ``Output.maps(count)``.
     bytes_per_pixel : int, optional
         The memory that `function` needs. A plane that cannot fit is refused.
+    tiling : Tiling, optional
+        Lets a huge plane of a dask image run in tiles. It does not go with `companions`.
 
     Returns
     -------
@@ -49,7 +59,16 @@ def map_planes(
     layout = stack.layout
     height, width = layout.plane_shape
     working = height * width * bytes_per_pixel
-    require_memory(working, f"A plane of {height} × {width} pixels", "Crop or downscale it.")
+    if (
+        tiling
+        and stack.lazy
+        and (height * width > tiling.from_pixels or working > memory_limit() / 2)
+    ):
+        from napari_intrinsic.planes.tiles import map_tiles
+
+        return map_tiles(function, stack, outputs, tiling)
+    mend = "Pass it as a dask array, which runs in tiles." if tiling else "Crop or downscale it."
+    require_memory(working, f"A plane of {height} × {width} pixels", mend)
     if stack.lazy:
         from napari_intrinsic.planes.lazy import map_lazily
 
