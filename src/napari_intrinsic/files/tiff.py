@@ -114,31 +114,47 @@ class TiffWriter:
         geometry: Geometry,
         provenance: Mapping[str, Any] | None,
     ) -> None:
-        self._path, self._shape = path, shape
+        self._path, self._stack_shape = path, shape[: len(geometry.stack_axes)]
+        pages, page = math.prod(self._stack_shape), shape[len(self._stack_shape) :]
         imagej = tiff_metadata.describe_for_imagej(shape, geometry)
-        across, down = geometry.spacing.get("X"), geometry.spacing.get("Y")
-        across, down = across or down, down or across
-        pages = math.prod(shape[: len(geometry.stack_axes)])
+        # ImageJ heeds a stated order only if the pages do not touch.
+        runs = pages if imagej and "order=" in imagej else 1
+        heading = {
+            "description": tiff_metadata.describe(shape, geometry, provenance),
+            "extratags": [("ImageDescription", "s", 0, imagej, True)] if imagej else [],
+        }
         big = 4 * math.prod(shape) + 1024 * pages > 2**32 - 2**25
-        with tifffile.TiffWriter(self._path, bigtiff=big, byteorder="<", ome=False) as tiff:
-            self._start, _ = tiff.write(  # type: ignore[misc]
-                shape=(pages, *shape[len(geometry.stack_axes) :]),
-                dtype="<f4",
-                photometric="rgb" if geometry.colour else "minisblack",
-                planarconfig="contig" if geometry.colour else None,
-                description=tiff_metadata.describe(shape, geometry, provenance),
-                extratags=[("ImageDescription", "s", 0, imagej, True)] if imagej else [],
-                resolution=(1 / across.size, 1 / down.size) if across and down else None,
-                resolutionunit=tiff_metadata.RESOLUTION_UNITS.get(across.unit if across else "", 1),
-                software=tiff_metadata.SOFTWARE,
-                metadata=None,
-                returnoffset=True,
-            )
+        self._offsets: list[int] = []
+        with tifffile.TiffWriter(path, bigtiff=big, byteorder="<", ome=False) as tiff:
+            for run in range(runs):
+                start, size = _reserve(
+                    tiff, (pages // runs, *page), geometry, {} if run else heading
+                )
+                self._offsets += range(start, start + size, 4 * math.prod(page))
 
     def write(self, index: tuple[int, ...], plane: np.ndarray) -> None:
         """Write the plane at a stack index."""
-        number = int(np.ravel_multi_index(index, self._shape[: len(index)])) if index else 0
-        plane = np.ascontiguousarray(plane, dtype="<f4")
+        number = int(np.ravel_multi_index(index, self._stack_shape)) if index else 0
         with self._path.open("r+b") as file:
-            file.seek(self._start + number * plane.nbytes)
-            file.write(plane.data)
+            file.seek(self._offsets[number])
+            file.write(np.ascontiguousarray(plane, dtype="<f4").data)
+
+
+def _reserve(
+    tiff: tifffile.TiffWriter, shape: tuple[int, ...], geometry: Geometry, tags: dict[str, Any]
+) -> Any:
+    """Write the tags of a run of pages, and return the offset and size of their pixels."""
+    across, down = geometry.spacing.get("X"), geometry.spacing.get("Y")
+    across, down = across or down, down or across
+    return tiff.write(
+        shape=shape,
+        dtype="<f4",
+        photometric="rgb" if geometry.colour else "minisblack",
+        planarconfig="contig" if geometry.colour else None,
+        resolution=(1 / across.size, 1 / down.size) if across and down else None,
+        resolutionunit=tiff_metadata.RESOLUTION_UNITS.get(across.unit if across else "", 1),
+        software=tiff_metadata.SOFTWARE,
+        metadata=None,
+        returnoffset=True,
+        **tags,
+    )
