@@ -127,10 +127,8 @@ class TiffWriter:
         self._offsets: list[int] = []
         with tifffile.TiffWriter(path, bigtiff=big, byteorder="<", ome=False) as tiff:
             for run in range(runs):
-                start, size = _reserve(
-                    tiff, (pages // runs, *page), geometry, {} if run else heading
-                )
-                self._offsets += range(start, start + size, 4 * math.prod(page))
+                start = _reserve(tiff, (pages // runs, *page), geometry, {} if run else heading)
+                self._offsets += [start + 4 * math.prod(page) * n for n in range(pages // runs)]
 
     def write(self, index: tuple[int, ...], plane: np.ndarray) -> None:
         """Write the plane at a stack index."""
@@ -142,11 +140,11 @@ class TiffWriter:
 
 def _reserve(
     tiff: tifffile.TiffWriter, shape: tuple[int, ...], geometry: Geometry, tags: dict[str, Any]
-) -> Any:
-    """Write the tags of a run of pages, and return the offset and size of their pixels."""
+) -> int:
+    """Write the tags of a run of pages, and return the offset of their pixels."""
     across, down = geometry.spacing.get("X"), geometry.spacing.get("Y")
     across, down = across or down, down or across
-    return tiff.write(
+    placed = tiff.write(
         shape=shape,
         dtype="<f4",
         photometric="rgb" if geometry.colour else "minisblack",
@@ -158,3 +156,5 @@ def _reserve(
         returnoffset=True,
         **tags,
     )
+    assert placed is not None  # Uncompressed pixels are contiguous.
+    return placed[0]
