@@ -67,7 +67,7 @@ def decompose(
     from napari_intrinsic.models import resolve
 
     found = resolve(model, "surface", "illumination")
-    settings = {"noise": level, "norm": str(norm), "whole_edges": whole_edges}
+    settings: dict[str, Any] = {"noise": level, "norm": str(norm), "whole_edges": whole_edges}
     process = partial(
         _process, model=found, mask=mask_plane(mask), dark=dark_level(dark), **settings
     )

@@ -1,6 +1,7 @@
 """Read PNG, JPEG and BMP."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import imagecodecs
@@ -14,7 +15,7 @@ from napari_intrinsic.files.units import steps
 from napari_intrinsic.planes import require_memory
 
 # PIL.Image.open would refuse a 200 MP photograph as a decompression bomb.
-DECODERS = {
+DECODERS: dict[bytes, Callable[[Path], PIL.Image.Image]] = {
     b"\x89PNG": PngImagePlugin.PngImageFile,
     b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,

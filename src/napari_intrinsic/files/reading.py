@@ -122,5 +122,5 @@ def read_mask(path: str | os.PathLike[str]) -> np.ndarray:
     image = read_image(path)
     marked = np.ma.filled(image.data != 0, False)
     if image.geometry.colour:
-        return marked[..., :3].any(axis=-1) & marked[..., 3:].all(axis=-1)
+        return np.asarray(marked[..., :3].any(axis=-1) & marked[..., 3:].all(axis=-1))
     return marked

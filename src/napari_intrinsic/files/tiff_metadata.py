@@ -13,7 +13,7 @@ from napari_intrinsic.files.image import Geometry, Step
 from napari_intrinsic.files.units import IMAGEJ_NAMES, ZARR_NAMES, steps
 
 SOFTWARE = "napari-intrinsic"
-RESOLUTION_UNITS = {"in": tifffile.RESUNIT.INCH, "cm": tifffile.RESUNIT.CENTIMETER}
+RESOLUTION_UNITS: dict[str, int] = {"in": tifffile.RESUNIT.INCH, "cm": tifffile.RESUNIT.CENTIMETER}
 _OME_STEPS = {
     "X": "PhysicalSizeX",
     "Y": "PhysicalSizeY",
@@ -81,8 +81,8 @@ def read_provenance(
 
 
 def _own_json(tiff: tifffile.TiffFile) -> dict[str, Any] | None:
-    ours = tiff.pages.first.software == SOFTWARE and tiff.shaped_metadata
-    return tiff.shaped_metadata[0] if ours else None
+    described = tiff.shaped_metadata
+    return described[0] if described and tiff.pages.first.software == SOFTWARE else None
 
 
 def describe(shape: tuple[int, ...], geometry: Geometry, provenance: Mapping | None) -> bytes:

@@ -94,7 +94,7 @@ def _output(graph: HighLevelGraph, shared: str, stack: Stack, place: int, output
     name = f"output{place}-{shared}"
     shape, axis = stack.layout.shape(output), stack.layout.extra_axis(output)
     pick, record = partial(_pick, place), output == RECORD
-    layer = {
+    layer: dict[Any, Any] = {
         (name, *index) if record else _key(name, index, shape, axis): (pick, (shared, *index, 0))
         for index in stack.indices()
     }

@@ -113,7 +113,7 @@ def prepare(
             np.subtract(np.ma.getdata(samples)[:3], dark, out=plane)
     except FloatingPointError:
         raise ValueError("The image has values beyond 3e38, float32's limit. Scale it.") from None
-    valid = np.isfinite(plane).all(axis=0)
+    valid = np.asarray(np.isfinite(plane).all(axis=0))
     if np.ma.is_masked(samples):
         valid &= ~np.ma.getmaskarray(samples).any(axis=0)
     if len(samples) == 4:
