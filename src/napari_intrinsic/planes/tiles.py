@@ -62,7 +62,8 @@ def _map_plane(
         chunks=((sum(counts),), *tiles.chunks[1:]),
         meta=np.empty((0, 0, 0), np.float32),
     )
-    done = da.overlap.trim_internal(done, depth, boundary="none")
+    # Zarr needs chunks of one size, so the wide last tiles are split.
+    done = da.overlap.trim_internal(done, depth, boundary="none").rechunk((-1, side, side))
     stops = np.cumsum(counts)
     return [
         record if output == RECORD else done[stop - count : stop]
