@@ -6,6 +6,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from PIL import Image, ImageOps
 
 from napari_intrinsic.files import Step, open_images, read_image, read_images, read_mask
@@ -215,6 +216,13 @@ def test_a_tiny_ome_tiff_that_declares_a_huge_stack_is_refused(tmp_path):
     tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace('SizeT="1"', 'SizeT="999999999"'))
     with pytest.raises(OSError, match="declares 999999999 planes"):
         read_image(path)
+
+
+@pytest.mark.parametrize("shape", [(10**7, 10**7), (10**12, 8, 8)])
+def test_a_tiny_zarr_that_declares_a_huge_image_is_refused(tmp_path, shape):
+    zarr.create_array(tmp_path / "a.zarr", shape=shape, dtype="u2")
+    with pytest.raises(OSError, match=r"too big|the limit is"):
+        read_image(tmp_path / "a.zarr")
 
 
 def test_missing_and_foreign_files_are_named(tmp_path):

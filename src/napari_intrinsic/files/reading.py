@@ -16,6 +16,8 @@ from napari_intrinsic.files.finding import is_zarr
 from napari_intrinsic.files.image import ImageFile
 from napari_intrinsic.planes import require_memory
 
+_MOST_PLANES = 10**7
+
 
 class _OnDisk:
     """Pixels that are read when indexed, with errors that name their file."""
@@ -60,6 +62,8 @@ def open_images(path: str | os.PathLike[str]) -> Iterator[list[ImageFile]]:
     with ExitStack() as files:
         with _naming(path):
             images = _open(path, files)
+            if (planes := max(math.prod(image.stack_shape) for image in images)) > _MOST_PLANES:
+                raise ValueError(f"it declares {planes:,} planes; the limit is {_MOST_PLANES:,}")
         yield [replace(image, data=_OnDisk(image.data, path)) for image in images]
 
 
