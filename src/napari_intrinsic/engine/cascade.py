@@ -7,29 +7,12 @@ price of the finest.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
 import numpy as np
 
 from napari_intrinsic.engine.experts import Mixture
-from napari_intrinsic.kernels.resample import BAND, Blend, resample
+from napari_intrinsic.engine.pyramid import add_enlarged, shrink
 from napari_intrinsic.progress import span
-
-
-@lru_cache(maxsize=128)
-def shrinking(size: int) -> Blend:
-    """Describe how an axis of this size is halved."""
-    positions = np.minimum(np.arange(size + size % 2), size - 1).reshape(-1, 2)
-    return positions.astype(np.uint32), np.full(positions.shape, 0.5, np.float32)
-
-
-@lru_cache(maxsize=128)
-def enlarging(size: int) -> Blend:
-    """Describe how an axis of this size is interpolated from its half."""
-    near, side = np.divmod(np.arange(size), 2)
-    far = np.clip(near + 2 * side - 1, 0, near[-1])
-    shares = np.tile(np.array([0.75, 0.25], np.float32), (size, 1))
-    return np.stack([near, far], axis=1).astype(np.uint32), shares
 
 
 def moves(stages: Sequence[Mixture]) -> Iterator[Mixture | int]:
@@ -65,26 +48,12 @@ def run_cascade(
                 written.update(move.targets[:, 0])
         elif move == 1:
             needed = [stage.channels for stage in stages if stage.level == len(finer) + 1]
-            coarse = _shrink(state, max([len(state), *needed]))
+            coarse = shrink(state, max(needed, default=0))
             finer.append((state, coarse[: len(state)].copy(), set()))
             state = coarse
         else:
             fine, before, written = finer.pop()
             change = np.subtract(state[: len(fine)], before, out=before)
-            channels = np.array(sorted(written & set(range(len(fine)))), np.int64)
-            _add_resampled(change, channels, *map(enlarging, fine.shape[1:]), out=fine)
+            add_enlarged(change, fine, written & set(range(len(fine))))
             state = fine
     return state
-
-
-def _shrink(state: np.ndarray, channels: int) -> np.ndarray:
-    rows, columns = map(shrinking, state.shape[1:])
-    coarse = np.zeros((channels, len(rows[0]), len(columns[0])), np.float32)
-    _add_resampled(state, np.arange(len(state)), rows, columns, out=coarse)
-    return coarse
-
-
-def _add_resampled(
-    source: np.ndarray, channels: np.ndarray, rows: Blend, columns: Blend, *, out: np.ndarray
-) -> None:
-    resample(-(-out.shape[1] // BAND), channels, source, rows, columns, out)

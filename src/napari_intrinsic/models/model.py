@@ -16,7 +16,7 @@ from napari_intrinsic.engine.experts import Mixture
 from napari_intrinsic.engine.features import find_features
 from napari_intrinsic.engine.features.cells import from_cells
 
-TASKS = ("surface", "illumination", "noise")
+TASKS = ("surface", "illumination", "noise", "noise level")
 TARGETS = ("shading", "albedo", "clean")
 
 WEIGHT_FLOOR = 1e-3
@@ -31,14 +31,14 @@ class Model:
 
     Attributes
     ----------
-    task : {"surface", "illumination", "noise"}
+    task : {"surface", "illumination", "noise", "noise level"}
     features : str
         The function in `engine.features` that fills the first channels of the state.
     stages : tuple of Mixture
         The cascade that is run on that state.
     constraints : tuple of str
         The filters whose responses are predicted. A model with none predicts the
-        image itself, as cells of 2×2 pixels.
+        image itself.
     values, weights : tuple of int
         The channel in which each constraint's value and weight end up. With no
         `weights`, all are 1.
@@ -77,12 +77,17 @@ class Model:
         count = len(self.constraints)
         if count and (len(self.values) != count or len(self.weights) not in (0, count)):
             raise ValueError("A model needs one value, and one weight or none, a constraint.")
-        if not count and (not self.values or len(self.values) % 4):
-            raise ValueError("A model with no constraints needs four values for each plane.")
+        if not self.values or (self.on_cells and (count or len(self.values) % 4)):
+            raise ValueError("A model needs values: four for each plane, if it works on cells.")
 
     def __repr__(self) -> str:
         experts = sum(len(stage.gate) for stage in self.stages)
         return f"<Model for {self.task}: {experts} experts in {len(self.stages)} stages>"
+
+    @property
+    def on_cells(self) -> bool:
+        """Whether the state holds cells of 2×2 pixels, and not single pixels."""
+        return self.features.startswith("cells.")
 
     @cached_property
     def channels(self) -> int:
@@ -148,7 +153,7 @@ class Model:
         """
         state = run_cascade(self.stages, self._first_state(observed, valid, conditions), inputs)
         values = state[list(self.values)]
-        if not self.constraints:
+        if self.on_cells:
             values = from_cells(values, valid.shape)
         if self.weights:
             return values, state[list(self.weights)] + np.float32(WEIGHT_FLOOR)

@@ -10,7 +10,7 @@ from napari_intrinsic.models.model import Model
 
 ModelLike = str | os.PathLike[str] | Model
 
-_FOLDER = Path(__file__).with_name("data")
+FOLDER = Path(__file__).with_name("data")
 SHIPPED = ("surface", "noise")
 """The trained models that users pick by name."""
 
@@ -18,7 +18,7 @@ SHIPPED = ("surface", "noise")
 @cache
 def shipped_model(name: str) -> Model:
     """Load a model that comes with the package."""
-    return BASELINES[name]() if name in BASELINES else load_model(_FOLDER / f"{name}.npz")
+    return BASELINES[name]() if name in BASELINES else load_model(FOLDER / f"{name}.npz")
 
 
 def resolve(model: ModelLike, *tasks: str) -> Model:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_intrinsic.engine.cascade import enlarging, moves, shrinking
+from napari_intrinsic.engine.cascade import moves
 from napari_intrinsic.engine.experts import Mixture
+from napari_intrinsic.engine.pyramid import enlarging, shrinking
 from napari_intrinsic.kernels.experts import Matrices, differentiate
 from napari_intrinsic.kernels.lanes import WIDTH
 from napari_intrinsic.kernels.resample import Blend

@@ -94,7 +94,7 @@ def loss_and_gradients(model: Model, example: Example, loss: Loss) -> tuple[floa
     score, d_image = loss(image, example)
     d_state = np.zeros_like(inputs[0])
     if system is None:
-        d_state[list(model.values)] = to_cells(d_image)
+        d_state[list(model.values)] = to_cells(d_image) if model.on_cells else d_image
     else:
         d_values, d_weights = system.backward(d_image, image, values)
         for channel, gradient in zip(model.values, d_values, strict=True):
@@ -162,7 +162,9 @@ class _Trainer:
         changes: list[dict[str, np.ndarray]] = [{} for _ in self.model.stages]
         for (index, name), moments in self._moments.items():
             stage = self.model.stages[index]
-            total = sum(share * found[index][name] for share, found in zip(shares, batch, strict=True))
+            total = sum(
+                share * found[index][name] for share, found in zip(shares, batch, strict=True)
+            )
             downhill = moments.direction(_balanced(self.model, stage, name, total), self.step)
             moved = getattr(stage, name) + rate * self._scales[index, name] * downhill
             moved = _balanced(self.model, stage, name, moved)

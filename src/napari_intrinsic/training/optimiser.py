@@ -42,7 +42,7 @@ class Moments:
         spread = np.sqrt(self.second / (1 - _MEMORY ** (step + 1)))
         # The floor keeps rounding error in directions with no gradient from being amplified.
         scaled = self._rotate(self.first) / (spread + 1e-5 * spread.max() + 1e-20)
-        downhill = self._rotate(scaled, back=True) / (_MOMENTUM ** (step + 1) - 1)
+        downhill = self._rotate(scaled.clip(-1, 1), back=True) / (_MOMENTUM ** (step + 1) - 1)
         for side, second, scatter, basis in (
             (gradient, self.second, self.row_scatter, self.row_basis),
             (gradient.T, self.second.T, self.column_scatter, self.column_basis),

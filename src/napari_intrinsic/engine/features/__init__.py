@@ -12,7 +12,7 @@ import numpy as np
 Features = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 # The name comes from a file, so only what is listed here may be called.
-KNOWN = {"cells.grey", "cells.chroma"}
+KNOWN = {"cells.grey", "cells.chroma", "table.unchanged"}
 
 
 def find_features(name: str) -> Features:
@@ -23,3 +23,5 @@ def find_features(name: str) -> Features:
     return getattr(import_module(f"{__name__}.{module}"), function)
 
 
+KNOWN |= {"patches.plain", "patches.multiscale", "classic.edges", "classic.low_pass"}
+KNOWN |= {"colour.steps"}

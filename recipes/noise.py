@@ -1,0 +1,116 @@
+"""Rebuild the two shipped denoising cascades. The second needs the first.
+
+python recipes/noise.py DATA noise
+python recipes/noise.py DATA noise-chroma
+"""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from clean_images import SOURCES, CleanImages, log_uniform, spots_and_shapes
+
+from napari_intrinsic.models.model import Model
+from napari_intrinsic.models.shipped import FOLDER, shipped_model
+from napari_intrinsic.noise.bands import WHITE, conditions
+from napari_intrinsic.noise.colours import to_opponent
+from napari_intrinsic.progress import job
+from napari_intrinsic.synthetic.grain import correlated_noise
+from napari_intrinsic.training.closed_loop import Example, Step, fit, squared_error
+from napari_intrinsic.training.denoisers import chroma_denoiser, grey_denoiser
+
+CROP = 96
+VALID = np.ones((CROP, CROP), bool)
+
+
+def draw_noise(
+    rng: np.random.Generator, white: bool, widest: float = 1.5, planes: int = 1
+) -> tuple[np.ndarray, list[float]]:
+    """Draw unit noise, and the conditions that a slightly wrong estimate of it would give."""
+    if white:
+        return rng.standard_normal((planes, CROP, CROP), np.float32), conditions(WHITE)
+    noise, spectrum = correlated_noise(rng, (planes, CROP, CROP), widest)
+    return noise, conditions(spectrum * np.exp(rng.normal(0, 0.1, len(spectrum))))
+
+
+def draw_sigma(rng: np.random.Generator, white: bool) -> float:
+    """Draw a noise level for an image from 0 to 255."""
+    return log_uniform(rng, 12, 60) if white and rng.random() < 0.8 else log_uniform(rng, 2, 30)
+
+
+def grey_example(images: CleanImages, rng: np.random.Generator) -> Example:
+    """Add white, correlated or photon noise to a crop, in units of the noise."""
+    content, kind = rng.random(2)
+    if content < 0.88:
+        clean, white, photons = images.photograph(rng, CROP), kind < 0.82, False
+    else:
+        clean = images.micrograph(rng, CROP) if content < 0.95 else spots_and_shapes(rng, CROP)
+        white, photons = kind < 0.7, kind < 0.4
+    noise, told = draw_noise(rng, white)
+    if photons:  # As they look once their variance is stabilised.
+        mean = clean[None].clip(0) * log_uniform(rng, 0.03, 2) + 0.5
+        truth, observed = 2 * np.sqrt(mean + 1 / 8), 2 * np.sqrt(rng.poisson(mean) + 3 / 8)
+    else:
+        truth = clean[None] / draw_sigma(rng, white)
+        observed = truth + noise
+    return Example(observed.astype(np.float32), truth.astype(np.float32), VALID, told)
+
+
+def chroma_example(images: CleanImages, grey: Model, rng: np.random.Generator) -> Example:
+    """Add noise to a colour crop, and clean its brightness with the `grey` model."""
+    clean = images.photograph(rng, CROP, colour=True)[..., rng.permutation(3)]
+    if rng.random() < 0.08:  # Stains whose channels have little in common.
+        clean = np.stack([images.micrograph(rng, CROP) for _ in range(3)], axis=-1)
+    white = rng.random() < 0.7
+    sigma = draw_sigma(rng, white) * (1 if white else 0.5)
+    truth = to_opponent(np.moveaxis(clean, -1, 0)) / sigma
+    bright = truth[:1] / (1 if white else log_uniform(rng, 0.8, 4))
+    noise, told = draw_noise(rng, white)
+    guide, _ = grey.predict(bright + noise, VALID, told)
+    noise, told = draw_noise(rng, white, widest=4, planes=2)
+    return Example(np.concatenate([truth[1:] + noise, guide]), truth[1:], VALID, told)
+
+
+def log_error(estimate: np.ndarray, example: Example) -> tuple[float, np.ndarray]:
+    """Score like PSNR, so that easy and hard crops count nearly alike."""
+    error, gradient = squared_error(estimate, example)
+    return float(np.log(error + 0.1)), gradient / (error + 0.1)
+
+
+def training(name: str, images: CleanImages, seed: int, checkpoint: Path | None) -> Iterator[Step]:
+    """Train one of the two models."""
+    rng = np.random.default_rng(seed)
+    run = partial(fit, loss=log_error, rate=0.03, seed=seed, checkpoint=checkpoint)
+    if name == "noise":
+        model = grey_denoiser(rng, levels=(0, 1, 2, 2, 1, 1, 0, 0, 0, 0), notes=14)
+        return run(model, partial(grey_example, images), steps=28_000)
+    model = chroma_denoiser(rng, levels=(0, 1, 2, 3, 2, 1, 0), notes=8)
+    return run(model, partial(chroma_example, images, shipped_model("noise")), steps=4_000)
+
+
+def main() -> None:
+    """Train, writing the model as it stands every 500 steps."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds noise/train")
+    parser.add_argument("name", choices=["noise", "noise-chroma"])
+    parser.add_argument("--output", type=Path, default=FOLDER, help="a folder for the model")
+    parser.add_argument("--checkpoint", type=Path)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--workers", type=int)
+    options = parser.parse_args()
+    losses = []
+    with job(workers=options.workers):
+        images = CleanImages(options.data)
+        for step in training(options.name, images, options.seed, options.checkpoint):
+            losses.append(step.loss)
+            if step.index % 500 == 0:
+                print(step.index, f"{np.mean(losses[-500:]):.4f}", flush=True)
+                info = SOURCES | {"steps": step.index, "seed": options.seed}
+                replace(step.model, info=info).save(options.output / f"{options.name}.npz")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,39 @@
+"""Halve and double the resolution of float32 channels (C, H, W)."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from napari_intrinsic.kernels.resample import BAND, Blend, resample
+
+
+@lru_cache(maxsize=128)
+def shrinking(size: int) -> Blend:
+    """Describe how an axis of this size is halved."""
+    positions = np.minimum(np.arange(size + size % 2), size - 1).reshape(-1, 2)
+    return positions.astype(np.uint32), np.full(positions.shape, 0.5, np.float32)
+
+
+@lru_cache(maxsize=128)
+def enlarging(size: int) -> Blend:
+    """Describe how an axis of this size is interpolated from its half."""
+    near, side = np.divmod(np.arange(size), 2)
+    far = np.clip(near + 2 * side - 1, 0, near[-1])
+    shares = np.tile(np.array([0.75, 0.25], np.float32), (size, 1))
+    return np.stack([near, far], axis=1).astype(np.uint32), shares
+
+
+def shrink(fine: np.ndarray, channels: int = 0) -> np.ndarray:
+    """Average over 2×2 pixels. Zeros make up any further `channels`."""
+    rows, columns = map(shrinking, fine.shape[1:])
+    coarse = np.zeros((max(channels, len(fine)), len(rows[0]), len(columns[0])), np.float32)
+    resample(-(-len(rows[0]) // BAND), np.arange(len(fine)), fine, rows, columns, coarse)
+    return coarse
+
+
+def add_enlarged(coarse: np.ndarray, fine: np.ndarray, channels: Iterable[int]) -> None:
+    """Interpolate some channels of `coarse`, and add them to those of `fine`."""
+    rows, columns = map(enlarging, fine.shape[1:])
+    chosen = np.fromiter(channels, np.int64)
+    resample(-(-fine.shape[1] // BAND), chosen, coarse, rows, columns, fine)

@@ -1,0 +1,60 @@
+"""Noise that is cut off at black or white, which makes it smaller and shifts its mean."""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from napari_intrinsic.noise.curve import NoiseCurve
+
+Limits = tuple[float | None, float | None]
+"""The values at which a plane is clipped, below and above."""
+
+_LEAST_SHARE = 5e-4
+_PILE_UP = 5  # Times as many pixels as have the next value. Photon counts of zero have fewer.
+_REACH = 4  # Standard deviations within which a limit matters.
+
+
+def find_limits(tiles: np.ndarray) -> Limits:
+    """Find the extreme values at which the pixels of some tiles pile up."""
+    return _pile_at_minimum(tiles), None if (top := _pile_at_minimum(-tiles)) is None else -top
+
+
+def _pile_at_minimum(values: np.ndarray) -> float | None:
+    if not values.size:
+        return None
+    lowest = values.min()
+    count = np.count_nonzero(values == lowest)
+    if count < max(_LEAST_SHARE * values.size, 2 * _PILE_UP):
+        return None
+    following = np.where(values == lowest, np.inf, values).min()
+    return float(lowest) if count > _PILE_UP * np.count_nonzero(values == following) else None
+
+
+def _overshoot(z: np.ndarray) -> np.ndarray:
+    """Return the mean of max(z + n, 0) for standard normal n."""
+    return z * ndtr(z) + np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi)
+
+
+def widen(tiles: np.ndarray, limits: Limits) -> np.ndarray:
+    """Give tiles (n, C, size, size) the variance that they had before clipping.
+
+    Those with half of a channel clipped are left out.
+    """
+    if limits == (None, None):
+        return tiles
+    share = sum((tiles == limit).mean(axis=(2, 3)) for limit in limits if limit is not None)
+    kept = np.max(share, axis=1) < 0.5
+    z = -ndtri(np.maximum(np.asarray(share)[kept], 1e-9))
+    variance = z * _overshoot(z) + ndtr(z) - _overshoot(z) ** 2
+    means = tiles[kept].mean(axis=(2, 3), keepdims=True)
+    return means + (tiles[kept] - means) / np.sqrt(variance, dtype=np.float32)[..., None, None]
+
+
+def declip(clean: np.ndarray, limits: Limits, curve: NoiseCurve) -> None:
+    """Take out of a denoised channel, in place, the shift that clipping gave its mean."""
+    for limit, inward in zip(limits, (1, -1), strict=True):
+        if limit is not None:
+            sigma = inward * float(np.sqrt(curve.variance(np.array(limit))))
+            distance = (clean - limit) / sigma
+            near = distance < _REACH
+            true = np.linspace(0, _REACH, 33)
+            clean[near] = limit + sigma * np.interp(distance[near], _overshoot(true), true)
