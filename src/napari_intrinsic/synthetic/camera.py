@@ -1,33 +1,12 @@
-"""What a camera does to a scene: blur, flare, noise, clipping, a tone curve and JPEG."""
+"""What a camera does to a scene: flare, noise, clipping, a tone curve and JPEG."""
 
 import io
-from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
 from napari_intrinsic.synthetic.paint import tint
-from napari_intrinsic.synthetic.patterns import Rng, blurred, log_uniform
-from napari_intrinsic.synthetic.scenes import Scene
-
-
-@dataclass(frozen=True)
-class Photograph:
-    """A recorded image with its truth.
-
-    Attributes
-    ----------
-    image : (3, H, W) ndarray
-        As stored, with white at 1.
-    shading : (H, W) ndarray
-        The true shading in linear units, as sharp as the image.
-    gamma : float
-        The image to this power is about linear.
-    """
-
-    image: np.ndarray
-    shading: np.ndarray
-    gamma: float
+from napari_intrinsic.synthetic.patterns import Rng, log_uniform
 
 
 def encode_srgb(linear: np.ndarray) -> np.ndarray:
@@ -50,39 +29,36 @@ def through_jpeg(image: np.ndarray, quality: int) -> np.ndarray:
     return np.moveaxis(np.asarray(Image.open(file), np.float32), -1, 0) / 255
 
 
-def photograph(rng: Rng, scene: Scene, *, encoded: float = 0.5) -> Photograph:
-    """Record a scene with a random camera.
+def photograph(rng: Rng, light: np.ndarray, *, encoded: float = 0.5) -> tuple[np.ndarray, float]:
+    """Record an image with a random camera.
 
     Parameters
     ----------
     rng : numpy.random.Generator
-    scene : Scene
+    light : (3, H, W) ndarray
+        The linear image, with white at 1.
     encoded : float
         The chance of an 8-bit image with a tone curve. The others are linear.
 
     Returns
     -------
-    Photograph
+    image : (3, H, W) ndarray
+    gamma : float
+        The image to this power is about linear.
     """
-    image, shading = scene.image * tint(rng, 0.12), scene.shading
+    image = light * tint(rng, 0.12) * rng.uniform(0.45, 1.05)
     if rng.random() < 0.4:
-        sigma = log_uniform(rng, 0.4, 1.3)
-        image, shading = blurred(image, sigma), blurred(shading, sigma)
-    white = float(np.quantile(image.max(axis=0)[scene.mask][::7], 0.99))
-    image *= rng.uniform(0.55, 1.05) / white
-    if rng.random() < 0.5:
         image += image.mean(axis=(1, 2), keepdims=True) * log_uniform(rng, 0.002, 0.02)
-    if rng.random() < 0.6:
+    if rng.random() < 0.5:
         spread = np.sqrt(image + 0.01) * log_uniform(rng, 0.001, 0.015)
         image += spread * rng.standard_normal(image.shape, np.float32)
     if rng.random() >= encoded:
-        return Photograph(image, shading, 1.0)
-    if rng.random() < 0.7:
-        # Between the shadows and white, sRGB is nearer to a square root than to its nominal 2.2.
-        image, gamma = encode_srgb(image), 2.05
+        return image, 1.0
+    if rng.random() < 0.75:
+        image, gamma = encode_srgb(image), 2.2
     else:
         gamma = rng.uniform(1.4, 2.4)
         image = image.clip(0, 1) ** (1 / gamma)
-    if rng.random() < 0.65:
-        return Photograph(through_jpeg(image, int(rng.integers(70, 98))), shading, gamma)
-    return Photograph(np.round(image * 255) / 255, shading, gamma)
+    if rng.random() < 0.7:
+        return through_jpeg(image, int(rng.integers(70, 98))), gamma
+    return np.round(image * 255) / 255, gamma

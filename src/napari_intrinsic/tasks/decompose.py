@@ -1,0 +1,276 @@
+"""Split an image into shading, albedo and noise."""
+
+import math
+import numbers
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from napari_intrinsic.models import Model, ModelLike, resolve
+from napari_intrinsic.planes import COLOUR, GREY, RECORD, UNSET, ChannelAxis, Output, map_planes
+from napari_intrinsic.progress import Progress, job, span
+from napari_intrinsic.tasks.observation import logarithm, observe
+from napari_intrinsic.tasks.shading import Prediction, Solving, solve_shading
+
+Noise = Literal["auto", "off"] | float
+
+# What a pixel is to the solve. Kept as a plane, so that stacks and dask carry it like any other.
+_MASKED, _HOLE, _USABLE = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """What solving again needs beside the public layers."""
+
+    model: Model
+    channel_axis: ChannelAxis
+    solving: Solving
+    roles: Any
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Decomposition:
+    """The layers of an image: ``image = dark + shading × albedo + noise``.
+
+    All arrays are float32, and are dask arrays if the image was one.
+
+    Attributes
+    ----------
+    shading : array
+        Without a unit and without the colour axis. Its mean over the valid pixels of a
+        plane is 1.
+    albedo, noise : array
+        In the image's units and axes, without alpha.
+    noise_profile : NoiseProfile, array of them, or None
+        The noise that was found or given: one for a lone plane, else one for each plane of
+        the stack. None with ``noise="off"``.
+    constraints, weights : array of shape (..., J, H, W), or None
+        With `keep_constraints`, what the experts predict for each of the model's filters on
+        the log of its target, and how far they trust it.
+    """
+
+    shading: Any
+    albedo: Any
+    noise: Any
+    noise_profile: Any = None
+    constraints: Any = None
+    weights: Any = None
+    _kept: _Kept | None = field(default=None, kw_only=True)
+
+    def __repr__(self) -> str:
+        return f"<Decomposition: shading {self.shading.shape}, albedo {self.albedo.shape}>"
+
+    def solve_again(
+        self,
+        *,
+        same_albedo: Any = None,
+        same_shading: Any = None,
+        norm: str | None = None,
+        whole_edges: bool | None = None,
+        workers: int | None = None,
+        progress: Progress | None = None,
+    ) -> "Decomposition":
+        """Solve with other hints, without denoising or consulting the experts again.
+
+        Parameters
+        ----------
+        same_albedo, same_shading : array_like, optional
+            As for `decompose`. They replace the earlier hints.
+        norm, whole_edges : optional
+            As for `decompose`. By default they stay as they were.
+        workers, progress : optional
+            As for `decompose`.
+
+        Returns
+        -------
+        Decomposition
+            A new result, which can be solved again in turn.
+        """
+        if (kept := self._kept) is None:
+            raise ValueError("To solve again, call decompose with keep_constraints=True.")
+        solving = Solving(
+            kept.solving.norm if norm is None else norm,
+            kept.solving.whole_edges if whole_edges is None else whole_edges,
+        )
+        companions = {"same_albedo": same_albedo, "same_shading": same_shading}
+        companions |= {"shading": self.shading, "roles": kept.roles}
+        for index in range(len(kept.model.constraints)):
+            companions[f"value{index}"] = self.constraints[..., index, :, :]
+            companions[f"weight{index}"] = self.weights[..., index, :, :]
+        with job(workers=workers, progress=progress):
+            shading, albedo = map_planes(
+                partial(_solve_plane_again, model=kept.model, solving=solving),
+                self.albedo,
+                (GREY, COLOUR),
+                channel_axis=kept.channel_axis,
+                companions=companions,
+            )
+        return replace(self, shading=shading, albedo=albedo, _kept=replace(kept, solving=solving))
+
+
+def decompose(
+    image: Any,
+    *,
+    model: ModelLike = "surface",
+    channel_axis: ChannelAxis = UNSET,
+    mask: Any = None,
+    dark: Any = 0,
+    noise: Noise = "auto",
+    norm: str = "l2",
+    whole_edges: bool = False,
+    same_albedo: Any = None,
+    same_shading: Any = None,
+    keep_constraints: bool = False,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Decomposition:
+    """Split an image into shading, albedo and noise.
+
+    Experts predict the derivatives of the log shading and how far to trust each, and a
+    weighted solve finds the shading that fits them. The albedo is what remains, so that
+    ``image = dark + shading × albedo + noise``.
+
+    Parameters
+    ----------
+    image : array_like
+        Grey or colour, linear or with a tone curve such as sRGB, of any real dtype. The
+        last two axes that are not `channel_axis` are the plane, and each plane of a stack
+        is treated alone. Pixels that are NaN, infinite, not above `dark`, or clipped to
+        white have no say in the shading, which is filled in there.
+    model : str, path or Model
+        "surface", a classic method ("retinex", "colour-retinex", "homomorphic"), or a
+        model of your own.
+    channel_axis : int or None, optional
+        The axis of RGB(A) colour. Transparent pixels are masked.
+    mask : array_like, optional
+        Non-zero on the pixels to use: one plane, or one for each plane of the stack.
+    dark : float or array_like
+        The camera's offset or dark frame, in the image's units.
+    noise : "auto", "off" or float
+        Measure the noise, leave it in the other layers, or give its standard deviation
+        in the image's units.
+    norm : {"l2", "l1"}
+        How misfits count in the solve. "l1" overrules a wrong constraint, where "l2"
+        spreads its error, and is many times slower.
+    whole_edges : bool
+        Give each derivative wholly to one layer: to the shading if the experts give it
+        at least 80%. That leaves fewer ghosts in the shading, but a larger error.
+    same_albedo, same_shading : array_like of int, optional
+        Hints, shaped like `mask`. All pixels with the same non-zero label get the same
+        grey albedo, or the same shading, however far apart they are.
+    keep_constraints : bool
+        Keep the experts' output, to look at or for `Decomposition.solve_again`.
+    workers : int, optional
+        The most threads to use. By default, one for each core.
+    progress : callable, optional
+        Receives the finished share, from 0 to 1. Raising cancels the call.
+
+    Returns
+    -------
+    Decomposition
+
+    References
+    ----------
+    M. F. Tappen, "Learning Continuous Models for Estimating Intrinsic Component Images",
+    PhD thesis, MIT, 2006, chapters 3 and 4.
+
+    Examples
+    --------
+    >>> from skimage import data
+    >>> layers = decompose(data.coffee(), channel_axis=-1)
+    >>> layers.shading.shape, layers.albedo.shape
+    ((400, 600), (400, 600, 3))
+    """
+    _check_noise(noise)
+    solving = Solving(norm, whole_edges)
+    found = resolve(model, "surface", "illumination")
+    maps = Output.maps(len(found.constraints))
+    with job(workers=workers, progress=progress):
+        layers = map_planes(
+            partial(
+                _decompose_plane, model=found, noise=noise, solving=solving, keep=keep_constraints
+            ),
+            image,
+            (GREY, COLOUR, COLOUR, RECORD) + (maps, maps, GREY) * bool(keep_constraints),
+            channel_axis=channel_axis,
+            mask=mask,
+            dark=dark,
+            companions={"same_albedo": same_albedo, "same_shading": same_shading},
+            bytes_per_pixel=100 + 6 * found.channels,
+        )
+    kept = _Kept(found, channel_axis, solving, layers[-1]) if keep_constraints else None
+    result = Decomposition(*layers[:6], _kept=kept)
+    return replace(result, noise_profile=None) if noise == "off" else result
+
+
+def _check_noise(noise: Noise) -> None:
+    if isinstance(noise, str):
+        known = noise in ("auto", "off")
+    else:
+        known = isinstance(noise, numbers.Real) and not isinstance(noise, bool)
+        known = known and 0 <= noise < math.inf
+    if not known:
+        raise ValueError(
+            f"noise must be 'auto', 'off' or a standard deviation from 0 up, not {noise!r}."
+        )
+
+
+def _decompose_plane(
+    plane: np.ndarray,
+    valid: np.ndarray,
+    *,
+    model: Model,
+    noise: Noise,
+    solving: Solving,
+    keep: bool,
+    **hints: np.ndarray,
+) -> tuple[Any, ...]:
+    denoising = 0.0 if noise == "off" else 0.5
+    with span(0, denoising):
+        clean, removed, profile = _denoised(plane, valid, noise)
+    observed, usable = observe(plane, valid, clean)
+    with span(denoising, halfway := (1 + denoising) / 2):
+        values, weights = model.predict(observed, usable)
+    with span(halfway, 1):
+        prediction = Prediction(model, observed, valid, usable, values, weights)
+        shading = solve_shading(prediction, solving, **hints)
+    layers = shading, np.divide(clean, shading, out=clean), removed, profile
+    return (*layers, values, weights, np.add(valid, usable, dtype=np.float32)) if keep else layers
+
+
+def _denoised(
+    plane: np.ndarray, valid: np.ndarray, noise: Noise
+) -> tuple[np.ndarray, np.ndarray, Any]:
+    removed = np.zeros(plane.shape, np.float32)
+    if noise == "off":
+        return plane, removed, None
+    from napari_intrinsic.noise.removal import remove_noise
+
+    clean, profile = remove_noise(plane, valid, sigma=None if noise == "auto" else float(noise))
+    np.subtract(plane, clean, out=removed, where=valid)
+    return np.where(valid, clean, plane), removed, profile
+
+
+def _solve_plane_again(
+    albedo: np.ndarray,
+    _: np.ndarray,
+    *,
+    model: Model,
+    solving: Solving,
+    shading: np.ndarray,
+    roles: np.ndarray,
+    same_albedo: np.ndarray | None = None,
+    same_shading: np.ndarray | None = None,
+    **maps: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    clean = np.multiply(albedo, shading, out=albedo)
+    values, weights = (
+        np.stack([maps[f"{name}{index}"] for index in range(len(model.constraints))])
+        for name in ("value", "weight")
+    )
+    valid, usable = roles != _MASKED, roles == _USABLE
+    prediction = Prediction(model, logarithm(clean, usable), valid, usable, values, weights)
+    shading = solve_shading(prediction, solving, same_albedo, same_shading, start=shading)
+    return shading, np.divide(clean, shading, out=clean)

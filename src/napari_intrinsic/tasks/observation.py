@@ -1,0 +1,59 @@
+"""What a surface or illumination model sees of a plane."""
+
+import numpy as np
+
+_DARKEST = 1e-3  # Of white. The logarithm of anything darker is mostly noise and offset.
+_PLATEAU = 4  # This many pixels at the very same maximum were clipped.
+_SAMPLES = 50_000
+
+
+def exposed(plane: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Narrow `valid` to the pixels that are neither black nor clipped in every colour."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        total = plane.sum(axis=0)
+    usable = valid & (total > 0)
+    clipped = usable & (total == total.max(where=usable, initial=0))
+    return usable & ~clipped if np.count_nonzero(clipped) >= _PLATEAU else usable
+
+
+def observe(
+    plane: np.ndarray, valid: np.ndarray, clean: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Take the logarithm in which shading and albedo add up.
+
+    Parameters
+    ----------
+    plane : (C, H, W) ndarray
+        The image less its dark level.
+    valid : (H, W) ndarray of bool
+    clean : (C, H, W) ndarray, optional
+        The plane without its noise, to be observed in its place. The plane itself still
+        tells which pixels were black or clipped.
+
+    Returns
+    -------
+    observed : (C, H, W) ndarray of float32
+        The logarithm of the image over its white, so a gain has no effect. It is 0 at
+        pixels that are not usable.
+    usable : (H, W) ndarray of bool
+        The valid pixels that say something about the shading.
+    """
+    usable = exposed(plane, valid)
+    return logarithm(plane if clean is None else clean, usable), usable
+
+
+def logarithm(plane: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Return `observe`'s log image, for usable pixels that are already known."""
+    observed = np.ones(plane.shape, np.float32)
+    np.divide(plane, _white(plane, usable), out=observed, where=usable)
+    np.clip(observed, _DARKEST, 1 / _DARKEST, out=observed)
+    return np.log(observed, out=observed)
+
+
+def _white(plane: np.ndarray, usable: np.ndarray) -> np.float32:
+    """Return the mean of the brightest tenth but for its top, which a few pixels cannot move."""
+    pixels = np.flatnonzero(usable)
+    sample = plane.reshape(len(plane), -1)[:, pixels[:: len(pixels) // _SAMPLES | 1]]
+    levels = np.sort(sample.mean(axis=0, dtype=float))
+    white = levels[len(levels) * 9 // 10 : len(levels) * 49 // 50 + 1].mean() if len(levels) else 0
+    return np.float32(white if white > 0 else 1)
