@@ -47,13 +47,13 @@ def _map_plane(
 ) -> list[da.Array]:
     halo = math.ceil(tiling.halo / tiling.align) * tiling.align
     side = math.ceil(max(tiling.side, halo) / tiling.align) * tiling.align
-    packed = _packed(stack, index, side)
+    arrays = [_tiled(source, index, side) for source in stack.sources.values()]
     survey = dask.delayed(partial(_survey, tiling.survey, worker_count()), pure=False)
-    surveyed = survey(_mosaic(packed, side // _SAMPLES_A_SIDE))
+    surveyed = survey(_mosaic(_packed(stack, arrays), side // _SAMPLES_A_SIDE))
     record = da.from_delayed(surveyed, (), meta=np.empty((), object))
     counts = [_channels(output, stack.layout) for output in outputs]
-    depth = {axis: halo * (packed.numblocks[axis] > 1) for axis in (1, 2)}
-    tiles = da.overlap.overlap(packed, depth, boundary="none", allow_rechunk=False)
+    # Tiles wait in memory for their neighbours, so they stay in their own dtype until then.
+    tiles = _packed(stack, [_with_halo(array, halo) for array in arrays])
     done = da.map_blocks(
         partial(_run, function, tuple(outputs), worker_count()),
         tiles,
@@ -62,8 +62,8 @@ def _map_plane(
         chunks=((sum(counts),), *tiles.chunks[1:]),
         meta=np.empty((0, 0, 0), np.float32),
     )
-    # Zarr needs chunks of one size, so the wide last tiles are split.
-    done = da.overlap.trim_internal(done, depth, boundary="none").rechunk((-1, side, side))
+    done = da.overlap.trim_internal(done, _depth(done, halo), boundary="none")
+    done = done.rechunk((-1, side, side))  # Zarr needs the wide last tiles split.
     stops = np.cumsum(counts)
     return [
         record if output == RECORD else done[stop - count : stop]
@@ -75,9 +75,8 @@ def _channels(output: Output, layout: Layout) -> int:
     return {"record": 0, "colour": layout.colours}.get(output.kind, output.count)
 
 
-def _packed(stack: Stack, index: tuple[int, ...], side: int) -> da.Array:
-    """Return a plane in tiles, with its valid pixels as one more channel."""
-    arrays = [_tiled(source, index, side) for source in stack.sources.values()]
+def _packed(stack: Stack, arrays: Sequence[da.Array]) -> da.Array:
+    """Prepare each tile of the sources, with its valid pixels as one more channel."""
     return da.map_blocks(
         partial(_pack, tuple(stack.sources), stack.layout.colours),
         *arrays,
@@ -87,22 +86,33 @@ def _packed(stack: Stack, index: tuple[int, ...], side: int) -> da.Array:
 
 
 def _tiled(source: Source, index: tuple[int, ...], side: int) -> da.Array:
+    """Return a source's plane as ``(C, H, W)``, in tiles."""
     array, axis = source.array, source.channel_axis
     array = array if isinstance(array, da.Array) else da.from_array(array, side, name=False)
     array = array[plane_selector(index, array.shape, axis)]
     array = array[np.newaxis] if axis is None else da.moveaxis(array, axis, 0)
     array = array[(slice(None), *[0] * (array.ndim - 3))]
     # The last tile takes the remainder, so that none is narrower than the halo.
-    splits = [max(size // side - 1, 0) for size in array.shape[1:]]
-    sides = [
-        (side,) * n + (size - n * side,) for n, size in zip(splits, array.shape[1:], strict=True)
-    ]
-    return array.rechunk((-1, *sides))
+    counts = [(size, max(size // side - 1, 0)) for size in array.shape[1:]]
+    return array.rechunk((-1, *((side,) * n + (size - n * side,) for size, n in counts)))
+
+
+def _depth(array: da.Array, halo: int) -> dict[int, int]:
+    return {axis: halo * (array.numblocks[axis] > 1) for axis in (1, 2)}
+
+
+def _with_halo(array: da.Array, halo: int) -> da.Array:
+    array = array.map_blocks(_not_during_survey, meta=array)
+    return da.overlap.overlap(array, _depth(array, halo), boundary="none")
+
+
+def _not_during_survey(tile: np.ndarray) -> np.ndarray:
+    with _surveying:
+        return tile
 
 
 def _pack(names: tuple[str, ...], colours: int, *blocks: np.ndarray) -> np.ndarray:
-    with _surveying:
-        layout = Layout((), blocks[0].shape[1:], colours, 0)
+    layout = Layout((), blocks[0].shape[1:], colours, 0)
     plane, valid, _ = prepare(layout, dict(zip(names, blocks, strict=True)))
     return np.concatenate([plane, valid[np.newaxis]])
 
