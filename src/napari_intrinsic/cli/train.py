@@ -164,7 +164,7 @@ def _pairs(
                 pair = ni.marker_pair(
                     file.data, ink=ink, plain=plain, channel_axis=file.channel_axis
                 )
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise ValueError(f"{path}: {error}") from error
         pairs.append(pair)
     return pairs

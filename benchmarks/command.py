@@ -1,0 +1,73 @@
+"""What the command adds to the API: time per small file, and memory on a long stack.
+
+Run ``python benchmarks/command.py time`` or ``python benchmarks/command.py memory``.
+Any options after ``memory`` go to ``decompose``. It needs 8 GB of temporary disk.
+"""
+
+import argparse
+import io
+import os
+import subprocess
+import sys
+import time
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import tifffile
+from PIL import Image
+from timing import best_time, noisy_mosaic, print_table
+
+import napari_intrinsic as ni
+from napari_intrinsic.cli import main as command
+
+
+def time_per_file(folder: Path, side: int, count: int = 20) -> tuple[object, ...]:
+    """Time a folder of PNGs through the command, and the same arrays through the API."""
+    mosaic = np.clip(noisy_mosaic(), 0, 255).astype(np.uint8)
+    corners = np.random.default_rng(0).integers(0, len(mosaic) - side, (count, 2))
+    images = [mosaic[top : top + side, left : left + side] for top, left in corners]
+    (source := folder / str(side)).mkdir()
+    for number, image in enumerate(images):
+        Image.fromarray(image).save(source / f"{number}.png")
+
+    def through_command() -> None:
+        with suppress(SystemExit), redirect_stdout(io.StringIO()):
+            command(["decompose", str(source), "-o", f"{source}-{time.time_ns()}"])
+
+    api = best_time(lambda: [ni.decompose(image) for image in images], 3) / count
+    whole = best_time(through_command, 3) / count
+    return f"{side}²", 1000 * api, 1000 * whole, whole / api
+
+
+def peak_memory(folder: Path, frames: int, choices: list[str]) -> float:
+    """Return the command's peak resident memory, in MB, on 2160 × 2560 uint16 frames."""
+    frame = np.clip(16 * noisy_mosaic((2160, 2560)), 0, None).astype(np.uint16)
+    shape, source = (frames, *frame.shape), folder / "stack.tif"
+    tifffile.imwrite(source, (frame for _ in range(frames)), shape=shape, dtype=frame.dtype)
+    arguments = ["decompose", source, "-o", folder / "out", "--overwrite", *choices]
+    child = subprocess.Popen([sys.executable, "-m", "napari_intrinsic.cli", *arguments])
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit("The command failed.")
+    return usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def main() -> None:
+    """Print the table that the arguments ask for."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["time", "memory"])
+    options, choices = parser.parse_known_args()
+    with TemporaryDirectory() as name:
+        if options.what == "time":
+            rows = [time_per_file(Path(name), side) for side in (64, 128, 256)]
+            print_table(["File", "API, ms", "Command, ms", "Ratio"], rows)
+        else:
+            peak_memory(Path(name), 1, choices)  # Compiling would add to the first peak.
+            short, long = (peak_memory(Path(name), n, choices) for n in (10, 100))
+            print_table(["10 frames, MB", "100 frames, MB", "Ratio"], [(short, long, long / short)])
+
+
+if __name__ == "__main__":
+    main()

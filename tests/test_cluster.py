@@ -1,0 +1,62 @@
+"""Scripts and the command on a cluster of separate processes, and the headless examples."""
+
+import csv
+import runpy
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pytest
+import tifffile
+from distributed import LocalCluster
+
+import napari_intrinsic as ni
+from napari_intrinsic.cli import main
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+LAYERS = ("shading", "albedo", "noise")
+
+
+@pytest.fixture(scope="module")
+def address():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture(scope="module")
+def example():
+    return runpy.run_path(EXAMPLES / "cluster_run.py")
+
+
+def test_the_cluster_example_gives_the_arrays_of_a_plain_call(address, example, tmp_path):
+    example["main"](tmp_path, address)
+    expected = ni.decompose(example["stack"]().compute())
+    for name in LAYERS:
+        saved = da.from_zarr(tmp_path / f"{name}.zarr").compute()
+        np.testing.assert_allclose(saved, getattr(expected, name), atol=1e-4)
+
+
+def test_the_command_on_a_cluster_does_the_same_and_survives_a_bad_file(
+    address, example, tmp_path, capsys
+):
+    stack = example["stack"]().compute()
+    tifffile.imwrite(tmp_path / "a.tif", stack * 1j, photometric="minisblack")
+    tifffile.imwrite(tmp_path / "b.tif", stack, photometric="minisblack")
+    with pytest.raises(SystemExit, match="1"):
+        main(["decompose", str(tmp_path), "-o", str(tmp_path / "out"), "--scheduler", address])
+    assert "a.tif: The image must hold real numbers" in capsys.readouterr().err
+    assert len(list((tmp_path / "out").iterdir())) == 3
+    expected = ni.decompose(stack)
+    for name in LAYERS:
+        saved = tifffile.imread(tmp_path / f"out/b_{name}.tif")
+        np.testing.assert_allclose(saved, getattr(expected, name), atol=1e-4)
+
+
+def test_the_measurement_example_finds_equal_discs_more_alike_in_the_albedo(tmp_path):
+    runpy.run_path(EXAMPLES / "measure_headless.py")["main"](tmp_path)
+    with (tmp_path / "discs.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    image, albedo = (np.array([float(row[name]) for row in rows]) for name in ("image", "albedo"))
+    assert len(rows) == 8
+    assert albedo.std() / albedo.mean() < 0.5 * image.std() / image.mean()
