@@ -9,7 +9,9 @@ import pytest
 def model():
     """A viewer without a window."""
     from napari.components import ViewerModel
+    from npe2 import PluginManager
 
+    PluginManager.instance().discover()
     return ViewerModel()
 
 

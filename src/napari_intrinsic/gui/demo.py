@@ -9,8 +9,8 @@ def open_demo(viewer: napari.Viewer | None = None) -> napari.Viewer:
     The layers appear side by side once napari's event loop has run for a moment.
     """
     viewer = napari.Viewer(title="napari-intrinsic") if viewer is None else viewer
-    viewer.open_sample("napari-intrinsic", "photograph")
     _, widget = viewer.window.add_plugin_dock_widget("napari-intrinsic", "Decompose")
+    viewer.open_sample("napari-intrinsic", "photograph")
     widget.grid.value = True
     widget.run()
     return viewer

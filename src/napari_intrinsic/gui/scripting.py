@@ -3,8 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, Self
 
@@ -105,11 +104,11 @@ class Request:
         return import_module(f"napari_intrinsic.gui.actions.{self.task}").run
 
     def compute(self, **unrecorded: Any) -> Outcome:
-        """Do the work. The action also gets `unrecorded`, which must not change its result."""
-        return self._action(self.source, **self.options, **unrecorded)
+        """Do the work, and complete the findings to the record that the layers will carry.
 
-    def layers(self, outcome: Outcome, *, preview: bool = False) -> dict[str, Layer]:
-        """Make the outcome's layers, by role."""
+        The action also gets `unrecorded`, which must not change its result.
+        """
+        outcome = self._action(self.source, **self.options, **unrecorded)
         parameters = inspect.signature(self._action).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
         settings = {
@@ -126,12 +125,16 @@ class Request:
             call=self.python_call(),
             **outcome.findings,
         )
+        return replace(outcome, findings=record)
+
+    def layers(self, outcome: Outcome, *, preview: bool = False) -> dict[str, Layer]:
+        """Make the outcome's layers, by role."""
         return {
             output.role: as_layer(
                 output,
                 self.source,
                 f"{self.source.name} {output.role}{self._suffix(preview)}",
-                {METADATA_KEY: deepcopy(record) | {"layer": output.role}},
+                {METADATA_KEY: {**outcome.findings, "layer": output.role}},
             )
             for output in outcome.outputs
         }

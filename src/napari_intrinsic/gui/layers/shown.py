@@ -63,12 +63,18 @@ def show_results(
         if role in reusable:
             layer = _refilled(reusable[role], layer)
         else:
-            viewer.layers.append(layer)
+            viewer.layers.insert(_above_the_images(viewer), layer)
         _origins[layer] = _Origin(source_id, task, preview, role, layer.name)
         shown.append(layer)
     # Adding a layer selects it, which would take the brush from a user who is painting.
     viewer.layers.selection = {layer for layer in selected if layer in viewer.layers}
     return shown
+
+
+def _above_the_images(viewer: ViewerModel) -> int:
+    """Return the place where a layer is in view, and yet hides no strokes or shapes."""
+    images = [index for index, layer in enumerate(viewer.layers) if isinstance(layer, Image)]
+    return max(images, default=-1) + 1
 
 
 def _refilled(old: Image, new: Image) -> Image:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -73,17 +74,17 @@ class NumberField(LineEdit):
         super().__init__(**arguments)
         self.native.setPlaceholderText(placeholder)
 
-    def number(self, default: Any = None) -> Any:
+    def number(self, default: Any = None, *, whole: bool = False) -> Any:
         """Return the number, or `default` if the field is empty."""
         if not (text := self.value.strip()):
             return default
-        try:
-            number = float(text)
-        except ValueError:
-            number = math.nan
-        if not math.isfinite(number):
-            raise ValueError(f"{self.label} must be a number such as 12.5, or empty, not {text!r}.")
-        return number
+        with suppress(ValueError):
+            if math.isfinite(number := int(text) if whole else float(text)):
+                return number
+        example = 1000 if whole else 12.5
+        raise ValueError(
+            f"{self.label} must be a number such as {example}, or empty, not {text!r}."
+        )
 
 
 class ModelChoice:
@@ -141,7 +142,8 @@ def chosen_path(field: FileEdit) -> Path | None:
 
 def form(rows: Sequence[Widget], **arguments: Any) -> Container:
     """Return labelled rows with no margin round them."""
-    container = Container(widgets=rows, **arguments)
+    container = Container(**arguments)
+    container.extend(rows)  # magicgui lines up only the labels of rows that are added later.
     container.margins = (0, 0, 0, 0)
     return container
 

@@ -179,6 +179,7 @@ class LayerPanel(Panel):
 
     def _show(self, request: Request, outcome: Outcome, *, preview: bool) -> None:
         layers = request.layers(outcome, preview=preview)
+        count = len(self.viewer.layers)
         self.results = show_results(
             self.viewer, layers, request.source.source_id, self.task, preview=preview
         )
@@ -186,6 +187,8 @@ class LayerPanel(Panel):
         self.copy_button.enabled = self.save_button.enabled = True
         if self.grid.value:
             self._reveal_results()
+            if len(self.viewer.layers) != count:
+                self._fit_view()
         self.say(f"Done in {self.runner.seconds:.1f} s. {outcome.summary}".strip())
         self.finished(request, outcome)
 
@@ -204,7 +207,12 @@ class LayerPanel(Panel):
         while not enabled and self._hidden_before_grid:
             self._hidden_before_grid.pop().visible = False
         grid_of(self.viewer).enabled = enabled
-        self.viewer.reset_view()
+        self._fit_view()
+
+    def _fit_view(self) -> None:
+        """Fit the picture to the grid's cells, unless the user zoomed in for a preview."""
+        if not self.showing_preview:
+            self.viewer.reset_view()
 
     def _reveal_results(self) -> None:
         for layer in self.results:

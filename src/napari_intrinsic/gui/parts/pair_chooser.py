@@ -51,8 +51,8 @@ class PairChooser:
             "Add another pair", "Keep this pair, and choose the next one above.", self.keep
         )
         self.forget_button = button("", "Drop the pairs that were kept.", self.forget)
-        self._show_kept()
         buttons = side_by_side(self.keep_button, self.forget_button)
+        self._show_kept()
         buttons.label = " "
         return [self.image, self.truth, self.mask, buttons]
 
@@ -85,7 +85,7 @@ class PairChooser:
 
     def _show_kept(self) -> None:
         self.forget_button.text = f"Forget {len(self._kept)} kept"
-        self.forget_button.enabled = bool(self._kept)
+        self.forget_button.visible = bool(self._kept)
 
     def _chosen(self) -> tuple[Image, Image, Layer | None]:
         image, truth = self.image.value, self.truth.value

@@ -123,7 +123,8 @@ class DecomposeWidget(LayerPanel):
                 **Placement.of(source).keywords(),
             )
             labels.brush_size = max(3, max(shape[-2:]) // _BRUSHES_ACROSS)
-            labels.selected_label = 1 + list(self.hints).index(name)
+            # Label 1 is brown, and hard to see on a photograph.
+            labels.selected_label = 2 + list(self.hints).index(name)
             self.viewer.layers.append(labels)
             self.hints[name].value = labels
         # In a grid the strokes would have a cell of their own, with no picture beneath.

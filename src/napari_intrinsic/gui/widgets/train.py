@@ -13,7 +13,13 @@ from platformdirs import user_data_path
 
 import napari_intrinsic as ni
 from napari_intrinsic.gui.layers.outputs import METADATA_KEY
-from napari_intrinsic.gui.parts.fields import Choice, ModelChoice, chosen_path, saved_models
+from napari_intrinsic.gui.parts.fields import (
+    Choice,
+    ModelChoice,
+    NumberField,
+    chosen_path,
+    saved_models,
+)
 from napari_intrinsic.gui.parts.pair_chooser import PairChooser
 from napari_intrinsic.gui.parts.panel import Panel
 from napari_intrinsic.gui.parts.plot import LinePlot
@@ -44,7 +50,7 @@ class TrainWidget(Panel):
         self.goal = Choice(label="Learn", choices=_GOALS, tooltip="What the truth of a pair holds.")
         self.pairs = PairChooser(self)
         self.start = ModelChoice(
-            {}, [], label="Start from", tooltip="The shipped model needs far fewer pairs."
+            *self._starts(), label="Start from", tooltip="The shipped model needs far fewer pairs."
         )
         self.file = FileEdit(
             mode="w",
@@ -64,26 +70,20 @@ class TrainWidget(Panel):
             plots=[self.plot],
         )
         self.pairs.show_rows()
-        self.goal.changed.connect(self._offer_starts)
-        self._offer_starts()
+        self.goal.changed.connect(lambda: self.start.offer(*self._starts()))
         self.runner.busy_changed.connect(self._on_busy_changed)
 
     def _make_options(self) -> list[Widget]:
-        self.steps = SpinBox(
-            label="Steps",
-            max=1_000_000,
-            step=100,
-            tooltip="More steps learn more, and take longer.",
+        self.steps = NumberField(
+            "automatic", label="Steps", tooltip="More steps learn more, and take longer."
         )
-        self.steps.native.setSpecialValueText("automatic")
         self.held_out = SpinBox(
-            label="Held out",
+            label="Held out (%)",
             value=20,
             min=1,
             max=90,
             tooltip="The share of the pairs that only judges the model, and does not teach it.",
         )
-        self.held_out.native.setSuffix(" %")
         self.seed = SpinBox(label="Seed", tooltip="The same seed and pairs give the same model.")
         self.augment = CheckBox(
             text="Also learn from rotated and flipped pairs",
@@ -102,9 +102,8 @@ class TrainWidget(Panel):
     def _task(self) -> str:
         return "noise" if self.goal.value == "clean" else "surface"
 
-    def _offer_starts(self) -> None:
-        starts = {"The shipped model": self._task, "Nothing: train afresh": _AFRESH}
-        self.start.offer(starts, [self._task])
+    def _starts(self) -> tuple[dict[str, str], list[str]]:
+        return {"The shipped model": self._task, "Nothing: train afresh": _AFRESH}, [self._task]
 
     def run(self) -> None:
         """Start training."""
@@ -116,7 +115,7 @@ class TrainWidget(Panel):
             "task": self._task,
             "start": None if self.start.value == _AFRESH else self.start.value,
             "held_out": self.held_out.value / 100,
-            "steps": self.steps.value or None,
+            "steps": self.steps.number(whole=True),
             "augment": self.augment.value,
             "seed": self.seed.value,
             "monitor": states.append,
