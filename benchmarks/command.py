@@ -10,7 +10,7 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,7 +23,7 @@ import napari_intrinsic as ni
 from napari_intrinsic.cli import main as command
 
 
-def time_per_file(folder: Path, side: int, count: int = 20) -> tuple[object, ...]:
+def time_per_file(folder: Path, side: int, count: int) -> tuple[object, ...]:
     """Time a folder of PNGs through the command, and the same arrays through the API."""
     mosaic = np.clip(noisy_mosaic(), 0, 255).astype(np.uint8)
     corners = np.random.default_rng(0).integers(0, len(mosaic) - side, (count, 2))
@@ -33,8 +33,12 @@ def time_per_file(folder: Path, side: int, count: int = 20) -> tuple[object, ...
         Image.fromarray(image).save(source / f"{number}.png")
 
     def through_command() -> None:
-        with suppress(SystemExit), redirect_stdout(io.StringIO()):
-            command(["decompose", str(source), "-o", f"{source}-{time.time_ns()}"])
+        try:
+            with redirect_stdout(io.StringIO()):
+                command(["decompose", str(source), "-o", f"{source}-{time.time_ns()}"])
+        except SystemExit as stop:
+            if stop.code:
+                raise
 
     api = best_time(lambda: [ni.decompose(image) for image in images], 3) / count
     whole = best_time(through_command, 3) / count
@@ -61,7 +65,7 @@ def main() -> None:
     options, choices = parser.parse_known_args()
     with TemporaryDirectory() as name:
         if options.what == "time":
-            rows = [time_per_file(Path(name), side) for side in (64, 128, 256)]
+            rows = [time_per_file(Path(name), *size) for size in ((64, 40), (128, 20), (256, 10))]
             print_table(["File", "API, ms", "Command, ms", "Ratio"], rows)
         else:
             peak_memory(Path(name), 1, choices)  # Compiling would add to the first peak.

@@ -46,6 +46,12 @@ def test_axes_of_length_one_survive(tmp_path, shape):
     assert read_image(tmp_path / "a.tif").data.shape == shape
 
 
+def test_a_pixel_size_beyond_the_resolution_tags_is_kept_in_ome_xml(tmp_path):
+    geometry = Geometry("YX", dict.fromkeys("YX", Step(1e-10, "m")))
+    write_image(tmp_path / "a.tif", np.ones((2, 2)), geometry=geometry)
+    assert read_image(tmp_path / "a.tif").geometry == geometry
+
+
 def test_shading_takes_its_sources_geometry_without_the_colour(tmp_path):
     data, geometry = example("TYXS")
     write_image(tmp_path / "a.tif", data[..., 0], geometry=geometry)

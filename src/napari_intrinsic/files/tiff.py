@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -116,11 +117,15 @@ class TiffWriter:
     ) -> None:
         self._path, self._stack_shape = path, shape[: len(geometry.stack_axes)]
         pages, page = math.prod(self._stack_shape), shape[len(self._stack_shape) :]
+        description = tiff_metadata.describe(shape, geometry, provenance)
+        # The resolution tags, which ImageJ reads, are ratios of 32-bit numbers.
+        spacing = {axis: step for axis, step in geometry.spacing.items() if 1e-8 < step.size < 1e8}
+        geometry = replace(geometry, spacing=spacing)
         imagej = tiff_metadata.describe_for_imagej(shape, geometry)
         # ImageJ heeds a stated order only if the pages do not touch.
         runs = pages if imagej and "order=" in imagej else 1
         heading = {
-            "description": tiff_metadata.describe(shape, geometry, provenance),
+            "description": description,
             "extratags": [("ImageDescription", "s", 0, imagej, True)] if imagej else [],
         }
         big = 4 * math.prod(shape) + 1024 * pages > 2**32 - 2**25

@@ -96,7 +96,7 @@ def describe(shape: tuple[int, ...], geometry: Geometry, provenance: Mapping | N
     for axis, (size, unit) in geometry.spacing.items():
         if unit in ZARR_NAMES:
             metadata |= {_OME_STEPS[axis]: size, f"{_OME_STEPS[axis]}Unit": unit}
-    if geometry.channel_names:
+    if "C" in stack and len(geometry.channel_names) == shape[stack.index("C")]:
         metadata["Channel"] = {"Name": list(geometry.channel_names)}
     height, width, *colours = shape[len(stack) :]
     stored = (math.prod(shape[: len(stack)]), 1, 1, height, width, math.prod(colours))

@@ -43,6 +43,11 @@ class Appearance:
         self.notes = []
         if not self.bands and (count := stored - self._colours - len(self._alpha)):
             self.notes.append(f"{count} of its {stored} samples, beyond RGB and alpha, left out.")
+        if page.is_shaped and colours == 3 and series.axes.endswith("SYX"):
+            self.notes.append(
+                f"Its {stored} planes are marked as colour. If they are grey, save them with "
+                "tifffile's photometric='minisblack'."
+            )
         self._palette = None
         if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
             self._palette = samples.palette_colours(page.colormap)
