@@ -4,12 +4,11 @@ python recipes/noise_level.py DATA
 """
 
 import argparse
-import io
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from camera_noise import photograph, soften
 from clean_images import SOURCES, CleanImages, log_uniform, spots_and_shapes
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
@@ -20,59 +19,59 @@ from napari_intrinsic.models.shipped import FOLDER
 from napari_intrinsic.noise import spectrum
 from napari_intrinsic.noise.bands import SHARES
 from napari_intrinsic.noise.clipping import widen
-from napari_intrinsic.noise.profile import outline_profile
+from napari_intrinsic.noise.profile import NoiseProfile, outline_profile
 from napari_intrinsic.noise.tiles import sample_tiles
 from napari_intrinsic.synthetic.grain import correlated_noise
 from napari_intrinsic.training.closed_loop import Example, fit
 from napari_intrinsic.training.fresh import fresh_stage
 
-Exposures = Callable[[np.random.Generator, np.ndarray], np.ndarray]
-"""Makes (2, C, n, n), two noisy exposures, of a clean (C, n, n) image."""
-
 
 def drawing(rng: np.random.Generator, size: int) -> np.ndarray:
-    """Draw print, hatching or checks, on plain or graded paper."""
+    """Draw print, hatching, checks or stripes, on plain or graded paper."""
     picture = Image.new("L", (size, size), int(rng.integers(256)))
     pen, pitch = ImageDraw.Draw(picture), int(rng.integers(3, 30))
-    font, kind = ImageFont.load_default(pitch + 6), rng.integers(3)
+    font, kind = ImageFont.load_default(pitch + 6), rng.integers(4)
     for top in range(0, size, pitch + 8 if kind == 0 else pitch):
         ink = int(rng.integers(256))
         if kind == 0:
             pen.text((0, top), "".join(map(chr, rng.integers(33, 123, 80))), ink, font)
         elif kind == 1:
             pen.line(rng.integers(size, size=4).tolist(), ink, int(rng.integers(1, 4)))
-        else:
+        elif kind == 2:
             for left in range(top // pitch % 2 * pitch, size, 2 * pitch):
                 pen.rectangle([left, top, left + pitch - 1, top + pitch - 1], ink)
+    if kind == 3:
+        angle = rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
+        across = np.tensordot([np.cos(angle), np.sin(angle)], np.indices((size, size)), 1)
+        wave = np.tanh(log_uniform(rng, 0.5, 50) * np.sin(np.pi * (across + 0.5) / pitch))
+        picture = Image.fromarray(np.float32(128 + rng.uniform(10, 120) * wave))
     slope = np.tensordot(rng.uniform(0, 0.5, 2) / size, np.indices((size, size)), 1)
     return np.asarray(picture, np.float32) * (1 - slope * rng.integers(2))
 
 
 def clean_image(
-    images: CleanImages, rng: np.random.Generator, colour: bool
+    images: CleanImages, rng: np.random.Generator, colour: bool, softness: float
 ) -> tuple[np.ndarray, bool]:
     """Pick a photograph, a micrograph or a drawing as (C, n, n), and say if it is drawn."""
-    size, kind = int(rng.choice([48, 96, 176, 176, 224, 224, 320])), rng.random()
-    if colour or kind < 0.68:
+    size, kind = int(rng.choice([48, 96, 128, 176, 176, 224, 320])), rng.random()
+    if colour or kind < 0.62:
         image = images.photograph(rng, size, colour)
-    elif kind < 0.78:
+    elif kind < 0.76:
         image = images.micrograph(rng, size)
-    elif kind < 0.84:
+    elif kind < 0.85:
         image = images.material(rng, size)
     else:
-        image = spots_and_shapes(rng, size) if kind < 0.94 else drawing(rng, size)
+        image = spots_and_shapes(rng, size) if kind < 0.92 else drawing(rng, size)
         return (image.round() if rng.random() < 0.3 else image)[None], True
     size = min(image.shape[:2]) // 2 * 2
     image = np.moveaxis(np.atleast_3d(image[:size, :size]), -1, 0)
-    if rng.random() < (0.7 if colour else 0.15):  # As soft as a camera's full resolution.
-        image = ndimage.gaussian_filter(image, rng.uniform(0.5, 2.5), axes=(1, 2))
-    return image, False
+    return soften(rng, image) if rng.random() < softness else image, False
 
 
 def additive(rng: np.random.Generator, clean: np.ndarray) -> np.ndarray:
     """Add white or correlated Gaussian noise, perhaps stored in eight bits."""
     shape = (2, *clean.shape)
-    if rng.random() < 0.65:
+    if rng.random() < 0.55:
         noisy = clean + log_uniform(rng, 2, 60) * rng.standard_normal(shape, np.float32)
     else:
         noisy = clean + log_uniform(rng, 2, 25) * correlated_noise(rng, shape, 1.2)[0]
@@ -90,22 +89,6 @@ def photons(rng: np.random.Generator, clean: np.ndarray) -> np.ndarray:
     return mean + noise
 
 
-def camera(rng: np.random.Generator, clean: np.ndarray) -> np.ndarray:
-    """Add a sensor's noise after interpolation, and then a tone curve and JPEG."""
-    linear, level = (clean / 255).clip(0, 1) ** 2.2, log_uniform(rng, 0.012, 0.1)
-    bright, colour = (
-        correlated_noise(rng, (2, count, *clean.shape[1:]), widest)[0]
-        for count, widest in [(1, 1.2), (3, 3.5)]
-    )
-    noise = (bright + colour * rng.uniform(0.3, 1)) * level
-    noisy = linear + noise * np.sqrt(linear + 0.002) * (1 - rng.uniform(0, 0.8) * linear)
-    exposures, quality = [], int(rng.integers(88, 101))
-    for exposure in np.moveaxis(255 * noisy.clip(0, 1) ** (1 / 2.2), 1, -1).round().astype("u1"):
-        Image.fromarray(exposure).save(file := io.BytesIO(), "JPEG", quality=quality)
-        exposures.append(np.moveaxis(np.asarray(Image.open(file)), -1, 0))
-    return np.array(exposures)
-
-
 def noiseless(rng: np.random.Generator, clean: np.ndarray) -> np.ndarray:
     """Add nothing."""
     return np.stack([clean, clean])
@@ -113,27 +96,35 @@ def noiseless(rng: np.random.Generator, clean: np.ndarray) -> np.ndarray:
 
 def measurements(images: CleanImages, rng: np.random.Generator) -> list[np.ndarray]:
     """Return a row for each plane of one scene: evidence, true shares, and the row's weight."""
-    expose = rng.choice([additive, photons, camera, noiseless], p=[0.43, 0.2, 0.12, 0.25])
-    clean, drawn = clean_image(images, rng, colour=expose is camera or rng.random() < 0.06)
+    expose = rng.choice([additive, photons, photograph, noiseless], p=[0.38, 0.2, 0.14, 0.28])
+    camera = expose is photograph
+    colour = camera or rng.random() < (0.25 if expose is noiseless else 0.1)
+    clean, drawn = clean_image(images, rng, colour, softness=0.9 if camera else 0.12)
     pair = expose(rng, clean).astype(np.float32)
-    valid = np.ones(clean.shape[1:], bool)
-    outline, tiles = outline_profile(pair[0], valid)
-    both = sample_tiles(np.concatenate(pair), valid, spectrum.TILE)
-    both = widen(both, outline.limits)
-    if not len(tiles) or not len(both):
+    if camera and rng.random() < 0.15:
+        pair = pair.mean(axis=1, keepdims=True)
+    outline, tiles = outline_profile(pair[0], np.ones(clean.shape[1:], bool))
+    if not len(tiles):
         return []
+    bounds, evidence = spectrum.describe(outline.stabilise(tiles, axis=1), outline.joint)
+    truth = true_bands(outline, pair, tiles.mean(axis=(1, 2, 3)).min()) / (1 if camera else 2)
+    weight = 1.0
+    if expose is noiseless and not drawn:
+        # A photograph's own grain is noise too, so only a large estimate is a mistake.
+        grain = (bounds @ SHARES).mean() * outline.curves[0].variance(clean[0, ::8, ::8]).mean()
+        weight = float(np.clip(grain / 4**2, 0.05, 4))
+    shares = np.log1p(np.sqrt(truth / bounds).clip(0, spectrum.LARGEST))
+    return list(np.column_stack([evidence, shares, np.full(len(bounds), weight)]))
+
+
+def true_bands(outline: NoiseProfile, pair: np.ndarray, darkest: float) -> np.ndarray:
+    """Measure the difference of two exposures, in tiles no darker than those surveyed."""
+    both = sample_tiles(np.concatenate(pair), np.ones(pair.shape[2:], bool), spectrum.TILE)
+    both = widen(both, outline.limits)
+    if not len(both := both[both.mean(axis=(1, 2, 3)) >= darkest]):
+        return np.zeros((pair.shape[1], len(SHARES)))
     first, second = (outline.stabilise(half, axis=1) for half in np.split(both, 2, axis=1))
-    rows = []
-    for index, stable in enumerate(outline.stabilise(tiles, axis=1).swapaxes(0, 1)):
-        bound, evidence = spectrum.describe(stable)
-        truth = spectrum.band_variances(first[:, index] - second[:, index]) / 2
-        weight = 1.0
-        if expose is noiseless and not drawn:
-            # A photograph's own grain is noise too, so only a large estimate is a mistake.
-            grain = (bound @ SHARES) * outline.curves[0].variance(clean[0, ::8, ::8]).mean()
-            weight = float(np.clip(grain / 3**2, 0.1, 3))
-        rows.append(np.r_[evidence, np.sqrt(truth / bound).clip(0, 1.5), weight])
-    return rows
+    return np.array([spectrum.band_variances(part) for part in (first - second).swapaxes(0, 1)])
 
 
 def untrained(rng: np.random.Generator, inputs: int) -> Model:
@@ -175,8 +166,10 @@ def train(table: np.ndarray, seed: int, steps: int = 3000) -> Model:
 
     def huber(estimate: np.ndarray, example: Example) -> tuple[float, np.ndarray]:
         error = estimate - example.truth
-        length = np.sqrt(error**2 + 0.1**2)
-        return float(length.mean()), error / length / error.size
+        length = np.sqrt(error**2 + 0.05**2)
+        # Too low an estimate leaves noise in, which costs more than a little too much smoothing.
+        cost = np.where(error < 0, 1.4, 1.0)
+        return float(np.mean(cost * (length - 0.05))), cost * error / length / error.size
 
     model = untrained(np.random.default_rng(seed), inputs)
     *_, last = fit(model, draw, steps=steps, batch=1, rate=0.02, loss=huber, seed=seed)

@@ -19,6 +19,8 @@ from napari_intrinsic.engine.features.cells import from_cells
 TASKS = ("surface", "illumination", "noise", "noise level")
 TARGETS = ("shading", "albedo", "clean")
 
+Stencil = tuple[tuple[float, ...], ...]
+
 WEIGHT_FLOOR = 1e-3
 """Added to every learned weight. A bounded range keeps the solve quick and unique."""
 
@@ -36,7 +38,7 @@ class Model:
         The function in `engine.features` that fills the first channels of the state.
     stages : tuple of Mixture
         The cascade that is run on that state.
-    constraints : tuple of str
+    constraints : tuple of str or 2-D stencil
         The filters whose responses are predicted. A model with none predicts the
         image itself.
     values, weights : tuple of int
@@ -56,7 +58,7 @@ class Model:
     task: str
     features: str
     stages: tuple[Mixture, ...]
-    constraints: tuple[str, ...] = ()
+    constraints: tuple[str | Stencil, ...] = ()
     values: tuple[int, ...]
     weights: tuple[int, ...] = ()
     target: str = "shading"
@@ -70,10 +72,17 @@ class Model:
         groups = tuple(tuple(map(int, group)) for group in self.offset_groups)
         object.__setattr__(self, "offset_groups", groups)
         object.__setattr__(self, "stages", tuple(self.stages))
-        object.__setattr__(self, "constraints", tuple(self.constraints))
+        constraints = tuple(
+            entry if isinstance(entry, str) else tuple(map(tuple, np.array(entry, float).tolist()))
+            for entry in self.constraints
+        )
+        object.__setattr__(self, "constraints", constraints)
         if self.task not in TASKS or self.target not in TARGETS:
             raise ValueError(f"No model has the task {self.task!r} and target {self.target!r}.")
         find_features(self.features)
+        self.filters(np.zeros((1, 2, 2), np.float32))  # Refuses what is no constraint.
+        if min(self.values + self.weights + self.conditions, default=0) < 0:
+            raise ValueError("A model's channels cannot be negative.")
         count = len(self.constraints)
         if count and (len(self.values) != count or len(self.weights) not in (0, count)):
             raise ValueError("A model needs one value, and one weight or none, a constraint.")

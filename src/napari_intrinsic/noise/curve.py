@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
+from napari_intrinsic.kernels.lookup import look_up
 from napari_intrinsic.noise.tiles import cosine_power
 
 TILE = 8
 
 _ORDER = np.add.outer(np.arange(TILE), np.arange(TILE)).ravel()
-_COARSE = ((_ORDER > 0) & (_ORDER <= 4)).astype(np.float32)
-_FINE = (_ORDER > 5).astype(np.float32)
+_MIDDLE = (_ORDER >= 2) & (_ORDER <= 7)
 _FEWEST = 24  # Tiles in a bin of brightness.
+_CORRELATED = 6  # Times the power in coarse detail that there is in fine, even where flattest.
 _FLATTEST = 0.3  # The share of a bin that is measured.
 _TOLERANCE = 0.06  # Of a bin's log variance, from causes other than chance.
 
@@ -46,13 +48,26 @@ class NoiseCurve:
         """Map values so that their noise has unit variance: Anscombe's transform, generalised."""
         if self.even:
             return (values - np.float32(self.levels[0])) / np.float32(np.sqrt(self.variances[0]))
-        return np.interp(values, *self._table).astype(np.float32)
+        return _along(values, *self._table)
 
     def restore(self, values: np.ndarray) -> np.ndarray:
         """Undo `stabilise`."""
         if self.even:
             return values * np.float32(np.sqrt(self.variances[0])) + np.float32(self.levels[0])
-        return np.interp(values, *self._table[::-1]).astype(np.float32)
+        return _along(values, *self._table[::-1])
+
+    def starved(self, brightness: np.ndarray) -> np.ndarray:
+        """Say where there are under two photons or so, too few for any transform to even out."""
+        return self.variance(brightness) < 2 * self._photon**2
+
+    @property
+    def _photon(self) -> float:
+        """The rise in variance with brightness at the dark end: the value of one photon."""
+        if self.even:
+            return 0.0
+        middle = len(self.levels) // 2
+        rise = self.variances[middle] - self.variances[0]
+        return max(rise / (self.levels[middle] - self.levels[0]), 0.0)
 
     @cached_property
     def _outline(self) -> tuple[np.ndarray, np.ndarray]:
@@ -63,20 +78,26 @@ class NoiseCurve:
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray]:
-        levels, variances = self._outline
+        # Anscombe's 3/8 of a photon keeps single counts from being stretched apart.
+        levels, variances = self._outline[0], self._outline[1] + 3 / 8 * self._photon**2
         # Steps of 10% in variance keep the table short, and its pieces all but straight.
-        climb = np.append(0, np.cumsum(np.abs(np.diff(np.log(variances))) + 1e-3))
-        marks = np.union1d(climb, np.arange(0, climb[-1], 0.1))
-        piece = np.searchsorted(climb, marks, side="right").clip(1, len(climb) - 1) - 1
-        growth = np.diff(np.log(variances))[piece] + 1e-9
-        along = np.expm1(growth * (marks - climb[piece]) / np.diff(climb)[piece]) / np.expm1(growth)
-        inner = levels[piece] + along * np.diff(levels)[piece]
-        stable = cumulative_trapezoid(self.variance(inner) ** -0.5, inner, initial=0)
-        far = 1e6 * np.ptp(levels)
-        return (
-            np.r_[inner[0] - far, inner, inner[-1] + far],
-            np.r_[-far / np.sqrt(variances[0]), stable, stable[-1] + far / np.sqrt(variances[-1])],
+        pieces = [levels[:1]]
+        for (start, stop), (first, second) in zip(
+            pairwise(levels), pairwise(variances), strict=True
+        ):
+            steps = np.geomspace(first, second, 2 + int(10 * abs(np.log(second / first))))[1:-1]
+            pieces += [start + (stop - start) * (steps - first) / (second - first), [stop]]
+        inner = np.concatenate(pieces)
+        inner = np.r_[inner[0] - np.sqrt(variances[0]), inner, inner[-1] + np.sqrt(variances[-1])]
+        return inner, cumulative_trapezoid(
+            np.interp(inner, levels, variances) ** -0.5, inner, initial=0
         )
+
+
+def _along(values: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    out = np.array(values, np.float32, order="C")
+    look_up(out.ravel(), knots, heights, out.ravel())
+    return out
 
 
 def _beyond(inner: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -85,11 +106,12 @@ def _beyond(inner: np.ndarray, end: np.ndarray) -> np.ndarray:
     return end + step * (min(4.0, -0.7 * end[1] / step[1]) if step[1] < 0 else 4.0)
 
 
-def fit_curve(tiles: np.ndarray) -> NoiseCurve | None:
+def fit_curve(tiles: np.ndarray, even: bool = False) -> NoiseCurve | None:
     """Fit the simplest curve that explains the fine detail of (n, 8, 8) tiles.
 
     That is a constant, or else the straight line of Poisson-Gaussian noise, or else the
-    free shape that tone curves and clipping give. Only its shape is to be relied on.
+    free shape that tone curves and clipping give. With `even` it is a constant.
+    Only its shape is to be relied on.
     Tiles that are too few, or have no fine detail, give None.
     """
     levels, variances, errors = _measure_bins(tiles)
@@ -101,9 +123,10 @@ def fit_curve(tiles: np.ndarray) -> NoiseCurve | None:
 
     def fit_polynomial(terms: int) -> np.ndarray:
         fitted, trust = variances, np.ones(len(levels))
-        for _ in range(8):
+        powers = np.vander((levels - levels[0]) / np.ptp(levels), terms)
+        for _ in range(6):
             weights = trust / (errors * np.sqrt(fitted * variances))
-            fitted = np.polynomial.Polynomial.fit(levels, variances, terms - 1, w=weights)(levels)
+            fitted = powers @ np.linalg.lstsq(powers * weights[:, None], variances * weights)[0]
             # A line that dips below the data is not allowed to reach zero.
             fitted = np.maximum(fitted, 0.2 * variances.min())
             trust = (1 + misfit(fitted) / 4) ** -0.5
@@ -112,8 +135,8 @@ def fit_curve(tiles: np.ndarray) -> NoiseCurve | None:
     def cost(fitted: np.ndarray) -> float:
         return float(np.sum(4 * np.log1p(misfit(fitted) / 4)))
 
-    if len(levels) < 3:
-        return NoiseCurve((float(levels.mean()),), (float(variances.min()),))
+    if even or len(levels) < 3:
+        return NoiseCurve((float(levels.mean()),), (float(np.median(variances)),))
     constant, line = fit_polynomial(1), fit_polynomial(2)
     bends = np.diff(np.eye(len(levels)), axis=0) / 0.35
     free = np.linalg.solve(np.diag(errors**-2) + bends.T @ bends, np.log(variances) / errors**2)
@@ -128,11 +151,18 @@ def fit_curve(tiles: np.ndarray) -> NoiseCurve | None:
 def _measure_bins(tiles: np.ndarray) -> np.ndarray:
     """Return the brightness, the variance and its relative error, for bins of tiles.
 
-    Tiles are chosen by their coarse detail and measured by their fine detail. Noise is
-    independent in the two, so the choice does not bias the measurement.
+    Tiles are chosen by some coefficients and measured by others. Noise is independent in
+    the two, so the choice does not bias the measurement.
     """
     means, power = tiles.mean(axis=(1, 2)), cosine_power(tiles)
-    coarse, fine = power @ (_COARSE / _COARSE.sum()), power @ (_FINE / _FINE.sum())
+
+    def level(coefficients: np.ndarray) -> np.ndarray:
+        return power @ (coefficients / coefficients.sum()).astype(np.float32)
+
+    coarse, fine = level((_ORDER > 0) & (_ORDER <= 4)), level(_ORDER > 5)
+    if len(tiles) and np.quantile(coarse - _CORRELATED * fine, 0.1) > 0:
+        # Correlated noise has too little fine detail to be measured by.
+        coarse, fine = level(_MIDDLE & (_ORDER % 2 == 0)), level(_MIDDLE & (_ORDER % 2 == 1))
     found = []
     for members in _bins(means):
         flattest = members[np.argsort(coarse[members])[: max(int(_FLATTEST * len(members)), 12)]]

@@ -9,10 +9,13 @@ from napari_intrinsic.noise.bands import SHARES, WHITE
 from napari_intrinsic.noise.clipping import Limits, find_limits, widen
 from napari_intrinsic.noise.colours import from_opponent, to_opponent
 from napari_intrinsic.noise.curve import NoiseCurve, fit_curve
-from napari_intrinsic.noise.tiles import sample_tiles
+from napari_intrinsic.noise.tiles import blockiness, sample_tiles
 
 # Colours whose variances lie within these ratios share a curve, or are denoised together.
-_ALIKE, _COMPARABLE = 1.8, 10
+_ALIKE, _COMPARABLE = 1.8, 16
+_BLOCKY = 1.6
+_SAMPLES = 2**15  # Pixels, over which σ is averaged.
+_FEWEST = 40  # Tiles, which are kept however few photons they hold.
 
 
 @dataclass(frozen=True)
@@ -73,36 +76,45 @@ def outline_profile(plane: np.ndarray, valid: np.ndarray) -> tuple[NoiseProfile,
     The profile has no `sigma` or `bands` yet, and its curves have the right shape only.
     """
     small = sample_tiles(plane, valid, curve.TILE)
+    tiles = sample_tiles(plane, valid, spectrum.TILE)
     limits = find_limits(small)
-    curves, joint = _fit_curves(widen(small, limits))
+    # Strong compression wipes out weak noise and spares strong noise, which feigns a curve.
+    even = blockiness(tiles[::2, len(plane) // 2]) > _BLOCKY
+    curves, joint = _fit_curves(widen(small, limits), even)
     if limits[0] is not None and not all(found.even for found in curves):
         # Photon counts pile up at black too, and there the mean must stay as it is.
         limits = (None, limits[1])
-        curves, joint = _fit_curves(widen(small, limits))
-    tiles = widen(sample_tiles(plane, valid, spectrum.TILE), limits)
+        curves, joint = _fit_curves(widen(small, limits), even)
+    tiles = widen(tiles, limits)
+    means = tiles.mean(axis=(2, 3)).T
+    starved = np.any(
+        [found.starved(mean) for found, mean in zip(curves, means, strict=True)], axis=0
+    )
+    if starved.any():
+        count = max(np.count_nonzero(~starved), len(tiles) // 8, _FEWEST)
+        tiles = tiles[np.argsort(means.sum(axis=0))[-count:]]
     return NoiseProfile(curves=curves, joint=joint, limits=limits), tiles
 
 
-def _fit_curves(tiles: np.ndarray) -> tuple[tuple[NoiseCurve, ...], bool]:
+def _fit_curves(tiles: np.ndarray, even: bool) -> tuple[tuple[NoiseCurve, ...], bool]:
     """Return a curve for each colour, and whether to denoise the colours together."""
-    curves = [fit_curve(channel) for channel in tiles.swapaxes(0, 1)]
+    curves = [fit_curve(channel, even) for channel in tiles.swapaxes(0, 1)]
     if len(curves) == 1 or None in curves:
         return tuple(found or NoiseCurve() for found in curves), False
-    shared = fit_curve(tiles.reshape(-1, *tiles.shape[2:])[:: 1 + (len(tiles) > 4000)])
+    shared = fit_curve(tiles.reshape(-1, *tiles.shape[2:])[:: 1 + (len(tiles) > 4000)], even)
     ratios = [
         np.median(own.variance(means) / shared.variance(means)) if own and shared else np.inf
         for own, means in zip(curves, tiles[::4].mean(axis=(2, 3)).T, strict=True)
     ]
-    if max(ratios) < _ALIKE * min(ratios):
-        curves = [shared] * len(curves)
+    if shared and (even or max(ratios) < _ALIKE * min(ratios)):
+        return (shared,) * len(curves), True
     return tuple(filter(None, curves)), bool(max(ratios) < _COMPARABLE * min(ratios))
 
 
 def estimate_profile(plane: np.ndarray, valid: np.ndarray) -> NoiseProfile:
     """Estimate the noise of a plane (C, H, W) from its valid pixels."""
     outline, tiles = outline_profile(plane, valid)
-    stable = outline.stabilise(tiles, axis=1)
-    bands = np.array([spectrum.estimate_bands(channel) for channel in stable.swapaxes(0, 1)])
+    bands = spectrum.estimate_bands(outline.stabilise(tiles, axis=1), outline.joint)
     if not bands.any():
         return NoiseProfile()
     variances = bands @ SHARES
@@ -111,9 +123,11 @@ def estimate_profile(plane: np.ndarray, valid: np.ndarray) -> NoiseProfile:
     curves = [
         found.scaled(factor or 1) for found, factor in zip(outline.curves, variances, strict=True)
     ]
+    step = max(np.count_nonzero(valid) // _SAMPLES, 1) | 1
+    samples = plane[:, *np.unravel_index(np.flatnonzero(valid)[::step], valid.shape)]
     typical = [
-        found.variance(means).mean() * bool(factor)
-        for found, means, factor in zip(curves, tiles.mean(axis=(2, 3)).T, variances, strict=True)
+        found.variance(values).mean() * bool(factor)
+        for found, values, factor in zip(curves, samples, variances, strict=True)
     ]
     relative = bands / np.where(variances > 0, variances, 1)[:, None]
     return NoiseProfile(

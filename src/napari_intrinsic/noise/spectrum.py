@@ -1,7 +1,7 @@
 """Tell the noise in a plane from its texture.
 
-The flattest tiles bound the noise from above in each band. Experts, trained on scenes
-with known noise, then judge what share of that bound really is noise.
+The flattest tiles give a rough bound on the noise in each band. Experts, trained on
+scenes with known noise, then judge how much noise there really is.
 """
 
 from functools import cache
@@ -10,23 +10,27 @@ import numpy as np
 
 from napari_intrinsic.models.shipped import shipped_model
 from napari_intrinsic.noise.bands import SHARES, band_map
-from napari_intrinsic.noise.tiles import cosine_power
+from napari_intrinsic.noise.tiles import blockiness, cosine_power
 
 TILE = 16
+LARGEST = 4
+"""The most by which the noise's amplitude may exceed that in the flattest tiles."""
 
 _FLATTEST = (0.03, 0.15, 0.5)  # The bound comes from the middle one of these shares.
 _FEWEST = 6
+_HALF = np.add.outer(np.arange(TILE), np.arange(TILE)).ravel() % 2
+_PEAK = 5  # Times the median of a band.
 _NEGLIGIBLE = 0.2  # A smaller share of the bound's amplitude counts as no noise.
+_ROUNDING = 1e-8  # Tiles come with a variance near 1, unless they are constant.
 _WHITE_WITHIN = 0.2  # Of the log variance, in every band.
 
 
 @cache
 def _band_means() -> np.ndarray:
     """Return (2, 256, 6): the average over each band, for two interleaved halves of it."""
-    half = np.add.outer(np.arange(TILE), np.arange(TILE)).ravel() % 2
     member = band_map(TILE).reshape(-1, 1) == np.arange(len(SHARES))
     member[0] = False
-    masks = np.stack([member & (half == side)[:, None] for side in (0, 1)])
+    masks = np.stack([member & (side == _HALF)[:, None] for side in (0, 1)])
     return (masks / masks.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
@@ -35,50 +39,82 @@ def band_variances(tiles: np.ndarray) -> np.ndarray:
     return cosine_power(tiles).mean(axis=0) @ _band_means().mean(axis=0)
 
 
-def describe(tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the bound on each band's variance, and the evidence that the experts weigh.
+def describe(tiles: np.ndarray, joint: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return a bound on each band's variance, and the evidence that the experts weigh.
 
-    Tiles are ranked by one half of their coefficients and measured by the other, so
-    that pure noise is measured without bias. No evidence depends on the tiles' scale.
+    Both have a row for each plane of the tiles (n, C, 16, 16). With `joint`, the second
+    and third planes are chroma. No evidence depends on the tiles' scale.
+    """
+    bounds, evidence = map(np.array, zip(*map(_describe_plane, tiles.swapaxes(0, 1)), strict=True))
+    chroma = joint * (np.arange(len(bounds)) > 0)
+    variances = np.log(bounds @ SHARES)
+    # Brightness and chroma noise come together, so each is evidence of the other.
+    other = joint * np.where(chroma, variances[0], variances[-1]) - joint * variances
+    evidence = np.column_stack([evidence, chroma, np.full(len(bounds), joint), other / 2])
+    return bounds, evidence.clip(-8, 8).astype(np.float32)
+
+
+def _floor(power: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Average each half of each band over the tiles chosen for it, without its peaks.
+
+    Stripes and grids fill every tile, but only a few coefficients.
+    """
+    means = np.where(_HALF, *(power[tiles].mean(axis=0, dtype=float) for tiles in chosen[::-1]))
+    bands = (means[members] for members in _band_means().any(axis=0).T)
+    return np.array([np.minimum(band, _PEAK * np.median(band)).mean() for band in bands])
+
+
+def _describe_plane(tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Measure tiles (n, 16, 16).
+
+    They are ranked by one half of their coefficients and measured by the other, so that
+    pure noise is measured without bias.
     """
     power = cosine_power(tiles)
-    power += np.float32(1e-7 * power.mean() + 1e-30)
+    totals = power.sum(axis=1)
+    varied = totals >= 1e-8 * totals.mean()  # JPEG leaves much chroma constant.
+    if not varied.all():
+        tiles, power = tiles[varied], power[varied]
+    power += np.float32(1e-8 * totals.mean() / TILE**2 + 1e-15)
     halves = power @ _band_means()
     ranks = np.argsort(np.log(halves) @ np.sqrt(SHARES), axis=1)[::-1]
     counts = [max(round(share * len(tiles)), _FEWEST) for share in _FLATTEST]
-    ranked = np.take_along_axis(halves, ranks[..., None], axis=1)
-    floors = np.array([ranked[:, :count].mean(axis=(0, 1)) for count in counts])
+    floors = np.array([_floor(power, ranks[:, :count]) for count in counts])
     bound, flat = floors[1], ranks[:, : counts[1]].ravel()
     variance = bound @ SHARES
-    relative = power[flat] / bound[band_map(TILE).ravel()]
+    relative = power[flat] / bound[band_map(TILE).ravel()].astype(np.float32)
     whitened = halves.mean(axis=0) / bound @ SHARES
-    pixels = tiles[flat]
-    steps = np.square(np.diff(pixels, axis=2)) + 1e-7 * variance
-    evidence = np.r_[
+    steps = np.square(np.diff(tiles[flat], axis=2) / np.float32(np.sqrt(variance)))
+    unchanged = np.mean(steps < 1e-6)
+    steps += 1e-6
+    return bound, np.r_[
         np.log(bound / variance),
         np.log(floors[[0, 2]] / bound).ravel(),
         np.log(np.quantile(whitened, [0.02, 0.1, 0.3, 0.7])),
+        # Gaussian noise is the same everywhere, and has neither spikes nor flat runs.
         np.log(whitened[flat]).std() * 3,
-        np.log(np.mean(relative**2) / 3),
+        np.log(np.mean(relative**2) / np.mean(relative) ** 2 / 3),
+        np.log(np.mean(relative)),
         np.log(np.mean(steps**2) / np.mean(steps) ** 2 / 3),
         np.log(np.mean(np.sqrt(steps)) ** 2 / np.mean(steps) * np.pi / 2) * 3,
-        np.mean(pixels[..., 1:] == pixels[..., :-1]) * 3,
+        unchanged * 3,
+        np.log(blockiness(tiles[::2])) * 3,
         np.log1p(tiles.mean(axis=(1, 2)).var() / variance) / 3,
         np.log(len(tiles) / 1000) / 3,
     ]
-    return bound, evidence.clip(-8, 8).astype(np.float32)
 
 
-def estimate_bands(tiles: np.ndarray) -> np.ndarray:
-    """Estimate the noise's variance in each band from (n, 16, 16) tiles of even noise."""
+def estimate_bands(tiles: np.ndarray, joint: bool) -> np.ndarray:
+    """Estimate the variance in each band, (C, 6), from tiles (n, C, 16, 16) of even noise."""
     if not len(tiles):
-        return np.zeros(len(SHARES))
-    bound, evidence = describe(tiles)
-    judged, _ = shipped_model("noise-level").predict(evidence[:, None, None], np.ones((1, 1), bool))
-    bands = bound * judged.ravel().clip(0.02, 1.5) ** 2
-    variance = bands @ SHARES
-    if variance < _NEGLIGIBLE**2 * (bound @ SHARES):
-        return np.zeros(len(SHARES))
-    if np.abs(np.log(bands / variance)).max() < _WHITE_WITHIN:
-        return np.full(len(SHARES), variance)
-    return bands
+        return np.zeros((tiles.shape[1], len(SHARES)))
+    bounds, evidence = describe(tiles, joint)
+    # The experts give log(1 + amplitude / bound), as JPEG hides noise from the flattest tiles.
+    judged, _ = shipped_model("noise-level").predict(
+        evidence.T[:, None], np.ones((1, len(bounds)), bool)
+    )
+    bands = bounds * np.expm1(judged[:, 0].T).clip(0.02, LARGEST) ** 2
+    variances = (bands @ SHARES)[:, None]
+    white = np.abs(np.log(bands / variances)).max(axis=1, keepdims=True) < _WHITE_WITHIN
+    real = (variances > _NEGLIGIBLE**2 * (bounds @ SHARES)[:, None]) & (variances > _ROUNDING)
+    return np.where(white, variances, bands) * real

@@ -22,14 +22,32 @@ def sample_tiles(plane: np.ndarray, valid: np.ndarray, size: int) -> np.ndarray:
         return np.empty((0, len(plane), size, size), np.float32)
     area = np.count_nonzero(valid)
     step = max(size * math.sqrt(area / _MOST_PIXELS), min(size, math.sqrt(area / _FEWEST_TILES)))
-    stride = (slice(None, None, max(round(step), size // 4)),) * 2
-    whole = sliding_window_view(valid, (size, size))[stride].all(axis=(2, 3))
+    # All tiles lie alike on a JPEG's blocks, and across them: within one, noise is often lost.
+    first = _PATCH // 2 * (min(valid.shape) >= size + _PATCH)
+    stride = (slice(first, None, _PATCH * max(round(step / _PATCH), 1)),) * 2
+    covered = sliding_window_view(valid, (size, size))[stride]
+    whole = covered[..., 0, 0] if area == valid.size else covered.all(axis=(2, 3))
     windows = np.moveaxis(sliding_window_view(plane, (size, size), axis=(1, 2)), 0, 2)
     tiles = windows[stride][whole]
     count = size // _PATCH
     patches = tiles.reshape(len(tiles), len(plane), count, _PATCH, count, _PATCH).swapaxes(3, 4)
-    constant = (patches == patches[..., :1, :1]).all(axis=(1, 4, 5))
-    return tiles[~constant.any(axis=(1, 2))]
+    # Two corners settle nearly every patch, at a fraction of the cost.
+    constant = (patches[..., 0, 0] == patches[..., -1, -1]).all(axis=1)
+    doubtful = np.moveaxis(patches, 1, 3)[constant]
+    constant[constant.copy()] = (doubtful == doubtful[..., :1, :1]).all(axis=(1, 2, 3))
+    return tiles[~constant.any(axis=(1, 2))] if constant.any() else tiles
+
+
+def blockiness(tiles: np.ndarray) -> float:
+    """Say how far steps gather on every eighth column of (n, 16, 16) tiles, as in a JPEG.
+
+    Without blocks that is 1.
+    """
+    if not len(tiles):
+        return 1.0
+    steps = np.square(np.diff(tiles, axis=2)).sum(axis=1, dtype=np.float64)
+    shares = np.mean(steps / (steps.mean(axis=1, keepdims=True) + 1e-300), axis=0)
+    return float(max(*(shares[: _PATCH - 1] + shares[_PATCH:]) / 2, shares[_PATCH - 1], 1))
 
 
 @cache

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+from skimage import data
+
+import napari_intrinsic as ni
+from napari_intrinsic.noise.curve import NoiseCurve
+
+CAMERA = data.camera().astype(np.float32)
+
+
+@pytest.mark.parametrize("sigma", [8, 25, 50])
+def test_white_noise_is_found_even_and_white(sigma):
+    profile = ni.estimate_noise(np.random.default_rng(0).normal(CAMERA, sigma))
+    assert profile.sigma == pytest.approx(sigma, rel=0.06)
+    assert profile.curves[0].even
+    assert not profile.correlated
+
+
+def test_the_line_of_poisson_gaussian_noise_is_found_despite_an_offset():
+    rng, photons = np.random.default_rng(0), ndimage.gaussian_filter(CAMERA, 1) / 3
+    (curve,) = ni.estimate_noise(rng.normal(100 + 4 * rng.poisson(photons), 3)).curves
+    levels = np.array([140, 250, 380])
+    np.testing.assert_allclose(curve.variance(levels), 4 * (levels - 100) + 9, rtol=0.15)
+
+
+@pytest.mark.parametrize("blur", [(0.7, 0.7), (0, 0.8)])
+def test_correlated_noise_is_measured_in_full(blur):
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=CAMERA.shape), blur)
+    profile = ni.estimate_noise(CAMERA + 15 * noise / noise.std())
+    assert profile.sigma == pytest.approx(15, rel=0.15)
+    assert profile.correlated
+
+
+def test_clipping_is_found_and_does_not_shrink_the_estimate():
+    profile = ni.estimate_noise(np.random.default_rng(0).normal(CAMERA, 35).clip(0, 255).round())
+    assert profile.limits == (0, 255)
+    assert profile.sigma == pytest.approx(35, rel=0.06)
+
+
+def test_like_frames_agree():
+    frames = np.random.default_rng(0).poisson(CAMERA[100:356, 100:356] / 8 + 1, (8, 256, 256))
+    sigmas = [profile.sigma for profile in ni.estimate_noise(frames)]
+    assert max(sigmas) < 1.05 * min(sigmas)
+
+
+def test_stripes_and_blank_margins_are_not_mistaken_for_noise_or_its_absence():
+    stripes = (
+        100 + 60 * (np.arange(128) // 8 % 2) + np.random.default_rng(0).normal(0, 4, (128, 128))
+    )
+    assert ni.estimate_noise(np.pad(stripes, 100)).sigma == pytest.approx(4, rel=0.25)
+
+
+def test_each_colour_has_its_own_level():
+    noise = np.random.default_rng(0).normal(0, [20, 3, 0], (256, 256, 3))
+    profile = ni.estimate_noise(50 + noise, channel_axis=-1)
+    found = [np.sqrt(curve.variance(50)) for curve in profile.curves[:2]]
+    np.testing.assert_allclose(found, [20, 3], rtol=0.06)
+    assert not any(profile.bands[2])
+
+
+@pytest.mark.parametrize(
+    "curve",
+    [NoiseCurve((5,), (9,)), NoiseCurve((4, 900), (4, 900)), NoiseCurve((0, 80, 250), (20, 90, 9))],
+)
+def test_stabilising_evens_out_the_noise_and_can_be_undone(curve):
+    rng = np.random.default_rng(0)
+    for level in (20, 120, 200):
+        values = rng.normal(level, np.sqrt(curve.variance(level)), 20_000).astype(np.float32)
+        assert curve.stabilise(values).std() == pytest.approx(1, abs=0.05)
+    values = np.linspace(-2e4, 2e4, 9999, dtype=np.float32)
+    np.testing.assert_allclose(curve.restore(curve.stabilise(values)), values, 1e-6, 1e-3)
