@@ -97,7 +97,8 @@ def _outputs(source: Selection, model: Model, parts: dict[str, Any]) -> list[Out
     ]
     for index, name in enumerate(model.constraints if "constraints" in parts else ()):
         values, weights = (parts[key][..., index, :, :] for key in ("constraints", "weights"))
-        name += f" {index}" if model.constraints.count(name) > 1 else ""
+        if not isinstance(name, str) or model.constraints.count(name) > 1:
+            name = f"filter {index}"
         weight_look = stretched(weights, black=0) | {"colormap": "viridis"}
         outputs += [
             Output(f"{name} constraint", values, diverging(values), visible=False),
