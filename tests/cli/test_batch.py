@@ -14,8 +14,8 @@ from PIL import Image
 from napari_intrinsic.cli import batch
 from napari_intrinsic.cli.compute import Computer
 from napari_intrinsic.cli.options import Batch
-from napari_intrinsic.cli.task import PlaneResult, Task
-from napari_intrinsic.files import read_image
+from napari_intrinsic.cli.task import PlaneResult, Prepared, Task
+from napari_intrinsic.files import Geometry, ImageFile, read_image
 from napari_intrinsic.files.tiff import TiffWriter
 
 
@@ -188,6 +188,22 @@ def test_an_image_spread_over_several_files_is_processed_once(tmp_path, capsys):
     (tmp_path / "t1.tif").unlink()
     assert run(tmp_path, output=tmp_path / "out", overwrite=True) == 1
     assert "1 of its 2 planes are missing" in capsys.readouterr().err
+
+
+def test_a_first_pass_can_feed_each_plane_and_save_a_layer_of_its_own(tmp_path, capsys):
+    def prepare(image):
+        mean = image.data[...].mean(axis=0)
+        layers = {"mean": ImageFile(mean, Geometry("YX"))}
+        return Prepared(lambda index: {"mean": mean}, layers, ("Pooled over T.",))
+
+    def subtract(plane, channel_axis, mean):
+        return PlaneResult({"rest": plane - mean, "mean": mean})
+
+    task = Task("centre", ("rest", "mean"), subtract, {}, prepare=prepare)
+    batch.run_batch(task, Batch([save(tmp_path / "a.tif", 1, 5)], tmp_path))
+    assert tifffile.imread(tmp_path / "a_rest.tif")[:, 0, 0].tolist() == [-2, 2]
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "a_mean.tif"), np.full((16, 20), 3))
+    assert "Pooled over T." in capsys.readouterr().out
 
 
 def test_memory_does_not_grow_with_the_length_of_a_stack(tmp_path):

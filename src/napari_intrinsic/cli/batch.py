@@ -19,7 +19,7 @@ from napari_intrinsic.cli.compute import Computer, computer
 from napari_intrinsic.cli.naming import find_inputs
 from napari_intrinsic.cli.options import Batch
 from napari_intrinsic.cli.outputs import Outputs, output_paths
-from napari_intrinsic.cli.task import PlaneResult, Task
+from napari_intrinsic.cli.task import PlaneResult, Prepared, Task
 from napari_intrinsic.files import ImageFile, open_images
 from napari_intrinsic.planes import require_memory
 from napari_intrinsic.progress import job, report, span
@@ -90,11 +90,12 @@ class _Run:
             wanted = self._wanted(file, images, stem)
             file.planes = sum(int(np.prod(image.stack_shape)) for image, _ in wanted)
             for image, outputs in wanted:
+                prepared = self._prepare(file, image, outputs)
                 for index in np.ndindex(image.stack_shape):
                     if file.failure:
                         break
-                    pixels = image.data[index]
-                    result = self._computer.start(pixels, image.channel_axis)
+                    pixels, keywords = image.data[index], prepared.arguments(index)
+                    result = self._computer.start(pixels, image.channel_axis, **keywords)
                     self._queue.append(_Plane(file, outputs, index, pixels, result))
                     self._under_way += 1
                     self.finish(leaving=self._computer.capacity - 1)
@@ -111,6 +112,18 @@ class _Run:
             self._under_way -= 1
             if not item.file.failure:
                 self._write(item)
+
+    def _prepare(self, file: _File, image: ImageFile, outputs: Outputs) -> Prepared:
+        if self._task.prepare is None or file.failure:
+            return Prepared()
+        # The first pass takes half of the file's share of the bar.
+        start, stop = file.share
+        file.share = ((start + stop) / 2, stop)
+        with span(start, file.share[0]):
+            prepared = self._task.prepare(image)
+        file.notes += prepared.notes
+        outputs.write_whole(prepared.layers)
+        return prepared
 
     def _write(self, plane: _Plane) -> None:
         file = plane.file

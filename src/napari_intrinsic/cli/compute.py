@@ -42,8 +42,8 @@ def computer(function: Callable[..., Any], scheduler: str | None) -> Iterator[Co
         # As a task of its own, the function and its model travel once.
         shared = client.submit(partial, function, pure=False)
 
-        def start(*arguments: Any) -> Callable[[], Any]:
-            return client.submit(_on_worker, shared, *arguments, pure=False).result
+        def start(*arguments: Any, **keywords: Any) -> Callable[[], Any]:
+            return client.submit(_on_worker, shared, keywords, *arguments, pure=False).result
 
         yield Computer(start, 2 * sum(client.nthreads().values()))
 
@@ -64,9 +64,9 @@ def _client(address: str) -> Iterator[Any]:
         yield client
 
 
-def _on_worker(function: Callable[..., Any], *arguments: Any) -> Any:
+def _on_worker(function: Callable[..., Any], keywords: dict[str, Any], *arguments: Any) -> Any:
     from napari_intrinsic.planes.threads import shared_threads
     from napari_intrinsic.progress import job, worker_count
 
     with shared_threads(worker_count()) as threads, job(workers=threads):
-        return function(*arguments)
+        return function(*arguments, **keywords)
