@@ -1,12 +1,14 @@
 """Fixtures for tests that need Qt, or a real viewer with OpenGL.
 
 Where these cannot start, such tests skip and say why; with
-NAPARI_INTRINSIC_REQUIRE_DISPLAY=1 they fail. Qt is imported only inside fixtures, so that
-the other tests run on a machine that lacks its system libraries.
+NAPARI_INTRINSIC_REQUIRE_DISPLAY=1 they fail. Import Qt only inside tests and fixtures, and
+napari only in tests/gui, so that the rest run on a machine that lacks their system libraries.
 """
 
 import os
 import sys
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +22,25 @@ def _require(what, problem):
     if problem is not None:
         required = os.environ.get("NAPARI_INTRINSIC_REQUIRE_DISPLAY") == "1"
         (pytest.fail if required else pytest.skip)(f"This test needs {what}, but: {problem}")
+
+
+class _NapariModule(pytest.Module):
+    """Tests that import napari's layers, which on Linux load the system's fontconfig."""
+
+    def collect(self):
+        problem = None
+        try:
+            import_module("napari.layers")
+        except (ImportError, OSError) as error:
+            problem = error
+        _require("napari", problem)
+        return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    if module_path.is_relative_to(Path(__file__).with_name("gui")):
+        return _NapariModule.from_parent(parent, path=module_path)
+    return None
 
 
 @pytest.fixture(scope="session")
