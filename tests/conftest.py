@@ -24,16 +24,19 @@ def _require(what, problem):
         (pytest.fail if required else pytest.skip)(f"This test needs {what}, but: {problem}")
 
 
-class _NapariModule(pytest.Module):
-    """Tests that import napari's layers, which on Linux load the system's fontconfig."""
+def _require_napari():
+    """Even without a window, napari's layers load the system's OpenGL and fontconfig."""
+    problem = None
+    try:
+        import_module("napari.layers")
+    except (ImportError, OSError) as error:
+        problem = error
+    _require("napari", problem)
 
+
+class _NapariModule(pytest.Module):
     def collect(self):
-        problem = None
-        try:
-            import_module("napari.layers")
-        except (ImportError, OSError) as error:
-            problem = error
-        _require("napari", problem)
+        _require_napari()
         return super().collect()
 
 
@@ -41,6 +44,12 @@ def pytest_pycollect_makemodule(module_path, parent):
     if module_path.is_relative_to(Path(__file__).with_name("gui")):
         return _NapariModule.from_parent(parent, path=module_path)
     return None
+
+
+@pytest.fixture
+def napari_layers():
+    """For a test outside tests/gui that imports napari."""
+    _require_napari()
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,7 @@ from napari_intrinsic.gui.layers.outputs import Outcome, Output, diverging, stre
 from napari_intrinsic.gui.layers.selection import Selection
 from napari_intrinsic.gui.layers.streaming import by_plane
 from napari_intrinsic.models import Model, ModelLike, resolve
-from napari_intrinsic.tasks.decompose import Decomposition, decompose
+from napari_intrinsic.tasks.decompose import Decomposition, Noise, decompose
 
 # The experts' output is several times the image, so a larger one is not kept unasked.
 _MOST_PIXELS_KEPT = 8_000_000
@@ -32,7 +32,7 @@ def run(
     earlier: Solved | None = None,
     *,
     model: ModelLike = "surface",
-    noise: str | float = "auto",
+    noise: Noise = "auto",
     dark: Any = 0,
     norm: str = "l2",
     whole_edges: bool = False,

@@ -225,8 +225,8 @@ class LayerPanel(Panel):
 
     def copy_call(self) -> None:
         """Put the code that repeats the last run on the clipboard."""
-        if self._last is not None:
-            QApplication.clipboard().setText(self._last.python_call())
+        if self._last is not None and (clipboard := QApplication.clipboard()):
+            clipboard.setText(self._last.python_call())
             self.say("Copied. Paste it into napari's console or a script.")
 
     def _ask_to_save(self) -> None:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from magicgui.types import FileDialogMode
 from magicgui.widgets import FileEdit, Widget
 from napari.layers import Image, Labels, Layer, Shapes
 
@@ -57,12 +58,11 @@ class PairChooser:
         return [self.image, self.truth, self.mask, buttons]
 
     def _make_folder_rows(self) -> list[Widget]:
+        folder = partial(FileEdit, mode=FileDialogMode.EXISTING_DIRECTORY)
         matched = "Files are matched to the images by name."
-        self.image_folder = FileEdit(mode="d", label="Images", tooltip="What the camera recorded.")
-        self.truth_folder = FileEdit(mode="d", label="Truth", tooltip=f"{_TRUTH} {matched}")
-        self.mask_folder = FileEdit(
-            mode="d", label="Masks", tooltip=f"Optional. {_MASK} not zero. {matched}"
-        )
+        self.image_folder = folder(label="Images", tooltip="What the camera recorded.")
+        self.truth_folder = folder(label="Truth", tooltip=f"{_TRUTH} {matched}")
+        self.mask_folder = folder(label="Masks", tooltip=f"Optional. {_MASK} not zero. {matched}")
         return [self.image_folder, self.truth_folder, self.mask_folder]
 
     def show_rows(self) -> None:
@@ -102,7 +102,8 @@ class PairChooser:
     def reader(self) -> Callable[[], list["Pair"]]:
         """Return the call that reads the pairs, which any thread may make."""
         if self.origin.value == "folders":
-            images, truth, masks = map(chosen_path, self._rows["folders"])
+            folders = (self.image_folder, self.truth_folder, self.mask_folder)
+            images, truth, masks = map(chosen_path, folders)
             if images is None or truth is None:
                 raise ValueError("Choose a folder of images, and a folder with their truth.")
             return lambda: ni.pairs_from_folders(images, truth, masks=masks)

@@ -78,7 +78,8 @@ class Runner(QObject):
         self._timer.timeout.connect(self._poll)
         self.seconds = 0.0
         """How long the last finished run took."""
-        QCoreApplication.instance().aboutToQuit.connect(self.cancel)
+        if application := QCoreApplication.instance():
+            application.aboutToQuit.connect(self.cancel)
 
     @property
     def busy(self) -> bool:

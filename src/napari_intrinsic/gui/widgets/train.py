@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from magicgui.types import FileDialogMode
 from magicgui.widgets import CheckBox, FileEdit, SpinBox, Widget
 from napari.components import ViewerModel
 from numpy.typing import NDArray
@@ -53,7 +54,7 @@ class TrainWidget(Panel):
             *self._starts(), label="Start from", tooltip="The shipped model needs far fewer pairs."
         )
         self.file = FileEdit(
-            mode="w",
+            mode=FileDialogMode.OPTIONAL_FILE,
             filter="*.npz",
             label="Save as",
             tooltip="No file is overwritten: a name that is in use gets a number.",
