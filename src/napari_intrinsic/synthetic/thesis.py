@@ -1,4 +1,4 @@
-"""The two kinds of synthetic scene in the thesis. Each function returns (shading, albedo).
+"""The two kinds of synthetic scene in the thesis. A scene is (shading, albedo).
 
 References
 ----------
@@ -14,6 +14,7 @@ _SUPERSAMPLING = 4
 _LAMP = np.array([0.6, -0.2, 0.77])  # Along columns, along rows and towards the camera.
 _AMBIENT = 0.15
 _BAR_CONTRAST = np.log(2)
+_BAR_SLANT = np.radians(27)
 
 
 def ellipsoids(rng: np.random.Generator, size: int = 127) -> tuple[np.ndarray, np.ndarray]:
@@ -44,19 +45,16 @@ def ellipsoids(rng: np.random.Generator, size: int = 127) -> tuple[np.ndarray, n
     return downscale_local_mean(shading, 2), downscale_local_mean(albedo, 2)
 
 
-def square_and_bars(rng: np.random.Generator, size: int = 64) -> tuple[np.ndarray, np.ndarray]:
-    """Render a square of albedo, crossed by two bars of shading.
+def square_and_bars(angle: float, size: int = 64) -> tuple[np.ndarray, np.ndarray]:
+    """Render a square of albedo, crossed by two bars of shading, turned by `angle` radians.
 
-    Both have the same contrast and any orientation, so an edge alone could be either.
-    Only corners tell them apart.
+    Both have the same contrast, so an edge alone could be either. Only the corners tell
+    them apart, and the junctions, where the bars always slant the same way.
     """
-    points = _grid(size, _SUPERSAMPLING)
-    square_angle = rng.uniform(0, np.pi / 2)
-    # Bars that lay along the square's sides would hide them.
-    bar_angle = square_angle + rng.uniform(np.pi / 12, 5 * np.pi / 12) + rng.integers(2) * np.pi / 2
-    square = np.abs(points @ _rotation(square_angle)).max(axis=-1) < 0.55
-    across = (points @ _rotation(bar_angle))[..., 0]
-    bars = np.abs(np.abs(across) - 0.3) < 0.13
+    points = _grid(size, _SUPERSAMPLING) @ _rotation(angle)
+    square = np.abs(points).max(axis=-1) < 0.65
+    across = (points @ _rotation(_BAR_SLANT))[..., 0]
+    bars = np.abs(np.abs(across) - 0.2) < 0.1
     shading, albedo = (
         np.exp(_BAR_CONTRAST * (downscale_local_mean(1.0 * shape, _SUPERSAMPLING) - 1))
         for shape in (bars, square)
@@ -64,7 +62,17 @@ def square_and_bars(rng: np.random.Generator, size: int = 64) -> tuple[np.ndarra
     return shading * _falloff(_grid(size, 1)), albedo
 
 
-SCENES = {"ellipsoids": ellipsoids, "bars": square_and_bars}
+def render_set(
+    scene: str, count: int, size: int, rng: np.random.Generator
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Render `count` scenes of "ellipsoids" or of "bars"."""
+    if scene == "ellipsoids":
+        return [ellipsoids(rng, size) for _ in range(count)]
+    if scene == "bars":
+        # Evenly spread, so that no direction of edge is mostly one layer's.
+        angles = np.pi * (np.arange(count) / count + rng.random())
+        return [square_and_bars(angle, size) for angle in angles]
+    raise ValueError(f"There is no scene {scene!r}. Choose 'ellipsoids' or 'bars'.")
 
 
 def _grid(size: int, supersampling: int) -> np.ndarray:

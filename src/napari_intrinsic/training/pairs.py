@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_intrinsic import files
 from napari_intrinsic.planes import COLOUR, GREY, UNSET, ChannelAxis, Layout, Stack, map_planes
-from napari_intrinsic.synthetic.thesis import SCENES
+from napari_intrinsic.synthetic.thesis import render_set
 
 Folder = str | os.PathLike[str]
 
@@ -202,9 +202,7 @@ def rendered_pairs(
         The side in pixels.
     seed : int
     """
-    if scene not in SCENES:
-        raise ValueError(f"There is no scene {scene!r}. Choose from {', '.join(SCENES)}.")
     if count < 1 or size < 16:
         raise ValueError(f"count must be at least 1 and size at least 16, not {count} and {size}.")
-    layers = (SCENES[scene](np.random.default_rng([seed, index]), size) for index in range(count))
+    layers = render_set(scene, count, size, np.random.default_rng(seed))
     return [Pair(shading * albedo, shading) for shading, albedo in layers]

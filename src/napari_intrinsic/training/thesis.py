@@ -9,19 +9,20 @@ PhD thesis, MIT, 2006, chapter 3 and section 4.3.
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import optimize, special, stats
 
-from napari_intrinsic.engine.constraints import GRADIENT, NAMES, Constraint, constraint_filters
+from napari_intrinsic.engine.constraints import GRADIENT, Constraint, constraint_filters
 from napari_intrinsic.engine.experts import Mixture, window
-from napari_intrinsic.engine.features import find_features
-from napari_intrinsic.engine.features.colour import brightness
 from napari_intrinsic.models.baselines import retinex
 from napari_intrinsic.models.model import Model
 from napari_intrinsic.progress import span
+from napari_intrinsic.training.backward import mixture_gradients
 from napari_intrinsic.training.closed_loop import Example
 from napari_intrinsic.training.expertboost import LOSSES, Experts, Settings, fit_experts
+from napari_intrinsic.training.patches import Patches, sample_patches
 from napari_intrinsic.training.selection import choose_settings
 
 CLOSED_LOOP = {"weights": "alphas", "coefficients": "experts"}
@@ -36,6 +37,9 @@ _CLASSIFYING = ("exponential", "logistic")
 _EDGE = 0.02
 # Scores of either loss are of the order of 1, so this gate is a threshold at 0.
 _STEEP = 1e3
+# Squared errors below this part of the mean are all alike to the first weights.
+_SMALL_ERROR = 0.1
+_PATCHES_FOR_WEIGHTS = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,9 +50,10 @@ class Thesis:
     ----------
     n_experts : int
         For each constraint.
-    constraints : sequence of str, optional
+    constraints : sequence, optional
         Any of "dx", "dy", "dxx", "dyy", "dxy", "gaussian", "identity", "haar_x", "haar_y",
-        "haar_xy" and "steered". By default the first two, and for noise the first six.
+        "haar_xy" and "steered", or small 2-D stencils. By default the first two, and for
+        noise the first six.
         The steered derivative is held at zero, with a weight from all the prototypes.
     patch : "multiscale" or int, optional
         3×3 pixels of each of three scales, or the odd side of a plain patch. By default
@@ -61,18 +66,22 @@ class Thesis:
         What is then trained on the error of the final image. May be empty.
     n_patches : int
         The most patches to fit to.
+    corners : bool
+        Draw a third of the patches on edges and a third on corners, for images that are
+        mostly flat.
     bandwidth, ridge, random_share, neighbours
         As for `ExpertBoostRegressor`. Patches are in units of the natural logarithm, or of
         the noise's standard deviation.
     """
 
     n_experts: int = 800
-    constraints: Sequence[str] | None = None
+    constraints: Sequence[Any] | None = None
     patch: str | int | None = None
     target: str = "shading"
     loss: str = "squared"
     learn: Sequence[str] = ("weights",)
     n_patches: int = 500_000
+    corners: bool = False
     bandwidth: float | None = None
     ridge: float | None = None
     random_share: float = 0.4
@@ -80,7 +89,6 @@ class Thesis:
 
     def __post_init__(self) -> None:
         for name, values, choices in [
-            ("constraints", self.constraints or (), NAMES),
             ("target", [self.target], ("shading", "albedo")),
             ("loss", [self.loss], LOSSES),
             ("learn", self.learn, CLOSED_LOOP),
@@ -88,8 +96,10 @@ class Thesis:
             if not set(values) <= set(choices):
                 given = getattr(self, name)
                 raise ValueError(f"{name} takes {', '.join(choices)}, but it is {given!r}.")
-        if self.constraints is not None and not set(self.constraints) - {"steered"}:
-            raise ValueError("constraints needs a filter to estimate, such as 'dx' and 'dy'.")
+        if isinstance(self.constraints, str) or not (
+            self.constraints is None or constraint_filters(_estimated(self.constraints))
+        ):
+            raise ValueError("constraints must list filters to estimate, such as ('dx', 'dy').")
         if self.patch not in (None, "multiscale", *range(3, 16, 2)):
             raise ValueError(f"patch must be 'multiscale' or odd from 3 to 15, not {self.patch!r}.")
         for name in ("n_experts", "n_patches", "neighbours"):
@@ -102,89 +112,20 @@ class Thesis:
             raise ValueError("A classifier's coefficients have no gradient. Learn only 'weights'.")
 
 
-@dataclass(frozen=True)
-class Patches:
-    """How patches are cut: 3×3 pixels of three scales if `side` is None, else plain."""
-
-    side: int | None = None
-
-    @property
-    def features(self) -> str:
-        """The name of the features that patches are cut from."""
-        return "patches.plain" if self.side else "patches.multiscale"
-
-    @property
-    def levels(self) -> int:
-        """The number of those features, which add up to the grey image."""
-        return 1 if self.side else 3
-
-    @property
-    def taps(self) -> np.ndarray:
-        """The (channel, dy, dx) of a patch's entries."""
-        return window(range(self.levels), (self.side or 3) // 2)
-
-    @property
-    def centring(self) -> np.ndarray:
-        """The matrix that takes the mean off a patch's lowest frequencies."""
-        lowest = self.taps[:, 0] == self.levels - 1
-        return np.eye(len(lowest)) - np.outer(lowest, lowest) / lowest.sum()
-
-    def cut(self, example: Example, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Return the patches (n, D) around some pixels. The image's edge repeats."""
-        margin = (self.side or 3) // 2
-        levels = find_features(self.features)(example.observed, example.valid)
-        levels = np.pad(levels, [(0, 0), (margin, margin), (margin, margin)], mode="edge")
-        channel, dy, dx = self.taps.T
-        patches = levels[channel, rows[:, None] + margin + dy, columns[:, None] + margin + dx]
-        return (patches @ self.centring).astype(np.float32)
-
-
-@dataclass(frozen=True)
-class Table:
-    """Patches (n, D), and at each the responses (n, J) of the truth and of the image."""
-
-    patches: np.ndarray
-    truth: np.ndarray
-    observed: np.ndarray
-
-
-def sample_patches(
-    examples: Sequence[Example],
-    patches: Patches,
-    filters: Sequence[Constraint],
-    count: int,
-    rng: np.random.Generator,
-) -> Table:
-    """Draw up to `count` of the pixels at which all the filters see only valid pixels."""
-    supports = [np.all([f.support(each.valid) for f in filters], axis=0) for each in examples]
-    available = sum(map(np.count_nonzero, supports))
-    if not available:
-        raise ValueError("No constraint fits inside the valid pixels. Widen the masks.")
-    parts = []
-    for example, support in zip(examples, supports, strict=True):
-        pixels = np.flatnonzero(support)
-        pixels = rng.permutation(pixels)[: -(-len(pixels) * count // available)]
-        at = np.unravel_index(np.sort(pixels), support.shape)
-        responses = (
-            np.column_stack([f.respond(image)[at] for f in filters])
-            for image in (example.truth, brightness(example.observed))
-        )
-        parts.append((patches.cut(example, *at), *responses))
-    return Table(*(np.concatenate(column)[:count] for column in zip(*parts, strict=True)))
-
-
 def fit_thesis(
     examples: Sequence[Example], task: str, options: Thesis, rng: np.random.Generator
 ) -> Model:
-    """Fit each constraint's estimator to its own responses, with all weights equal."""
+    """Fit each constraint's estimator to its own responses, and give it first weights."""
     if task == "noise" and options.loss in _CLASSIFYING:
         raise ValueError("Noise is in every response, so it cannot be classified. Use 'squared'.")
     side = options.patch or (5 if task == "noise" else "multiscale")
     patches = Patches(None if isinstance(side, str) else side)
-    names = list(dict.fromkeys(options.constraints or _USUAL_CONSTRAINTS[task]))
-    names.sort(key=lambda name: name == "steered")
-    filters = constraint_filters([name for name in names if name != "steered"])
-    table = sample_patches(examples, patches, filters, options.n_patches, rng)
+    asked = _USUAL_CONSTRAINTS[task] if options.constraints is None else options.constraints
+    filters = constraint_filters(names := _estimated(asked))
+    names += ["steered"] * (len(names) < len(asked))
+    table = sample_patches(
+        examples, patches, filters, options.n_patches, rng, corners=options.corners
+    )
 
     values = range(patches.levels, patches.levels + len(names))
     weights = range(values.stop, values.stop + len(names))
@@ -197,9 +138,10 @@ def fit_thesis(
         # A classifier's score goes to a spare channel, for the next stage to act on.
         output = weights.stop + index if options.loss in _CLASSIFYING else value
         trusted = [weights[index], *weights[len(filters) :]]
-        # Midway to the largest, so that training can move the weights either way.
-        alphas = np.full((len(trusted), len(experts.prototypes)), 0.5)
+        alphas = np.ones((len(trusted), len(experts.prototypes)))
         alphas[1:] /= np.sqrt(len(filters))
+        if "weights" in options.learn and options.loss not in _CLASSIFYING:
+            alphas[0] = _first_alphas(experts, table.patches, targets)
         stage = experts.mixture(
             taps=patches.taps, targets=window([output, *trusted]), alphas=alphas
         )
@@ -215,6 +157,10 @@ def fit_thesis(
         weights=tuple(weights),
         target="clean" if task == "noise" else options.target,
     )
+
+
+def _estimated(constraints: Sequence[Any]) -> list[Any]:
+    return [each for each in constraints if not (isinstance(each, str) and each == "steered")]
 
 
 def _targets(truth: np.ndarray, observed: np.ndarray, task: str, loss: str) -> np.ndarray:
@@ -240,6 +186,30 @@ def _boost(
         )
     with span(0.1, 1):
         return fit_experts(*problem, settings, rng)
+
+
+def _first_alphas(experts: Experts, patches: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Trust each expert by how small the errors on its own patches are.
+
+    Gradient descent from equal weights would need thousands of steps to get as far.
+    """
+    stride = len(patches) // _PATCHES_FOR_WEIGHTS + 1
+    patches, targets = patches[::stride], targets[::stride]
+    errors = (experts.predict(patches)[:, 0] - targets) ** 2
+    mixture = experts.mixture(alphas=np.ones(len(experts.prototypes)))
+    state = np.zeros((mixture.channels, 1, len(patches)), np.float32)
+    state[:-2, 0] = patches.T
+
+    def summed_by_share(amounts: np.ndarray | float) -> np.ndarray:
+        # A weight is a sum over the shares, so its gradient sums over each expert's patches.
+        pull = np.zeros_like(state)
+        pull[-1] = amounts
+        return mixture_gradients(mixture, state, pull)[1]["alphas"][0]
+
+    typical = errors.mean() or 1.0
+    variances = (summed_by_share(errors / typical) + 1) / (summed_by_share(1.0) + 1)
+    alphas = 1 / (_SMALL_ERROR + variances)
+    return np.minimum(alphas / np.quantile(alphas, 0.98), 1)
 
 
 def _pass_on(constraint: Constraint, patches: Patches, value: int, score: int | None) -> Mixture:

@@ -1,0 +1,267 @@
+"""Train a model on the user's own images."""
+
+import logging
+import numbers
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from napari_intrinsic.models import Model, ModelLike, resolve
+from napari_intrinsic.progress import Progress, job, span
+from napari_intrinsic.training import closed_loop
+from napari_intrinsic.training.closed_loop import Example, Loss
+from napari_intrinsic.training.courses import TASKS, Course, Task, fresh_course, tuning_course
+from napari_intrinsic.training.examples import (
+    Crops,
+    Maker,
+    count_planes,
+    noise_examples,
+    read_examples,
+    surface_examples,
+    turned,
+)
+from napari_intrinsic.training.pairs import Pair
+from napari_intrinsic.training.thesis import Thesis
+
+METHODS = ("cascade", "thesis", "retinex")
+
+_CHECKS = 15
+# Scoring stops at about these many pixels, or it would take longer than training.
+_HELD_OUT_PIXELS, _TRAINING_PIXELS, _SCORED_SIDE = 600_000, 200_000, 256
+
+logger = logging.getLogger("napari_intrinsic")
+
+
+@dataclass(frozen=True)
+class TrainingState:
+    """How far training has come.
+
+    Attributes
+    ----------
+    step, steps : int
+        The steps done, and those planned.
+    training_error, held_out_error : float
+        The present model's mean squared error: of the log shading, or of the clean image
+        in units of the noise. The second is NaN if nothing is held out.
+    best_model : Model
+        The model with the lowest held-out error so far.
+    """
+
+    step: int
+    steps: int
+    training_error: float
+    held_out_error: float
+    best_model: Model
+
+
+Monitor = Callable[[TrainingState], object]
+
+
+def train(
+    pairs: Iterable[Pair],
+    *,
+    task: str | None = None,
+    start: ModelLike | None = None,
+    method: str | Thesis = "cascade",
+    truth: str = "shading",
+    held_out: float | Iterable[Pair] = 0.2,
+    steps: int | None = None,
+    augment: bool = True,
+    denoise: bool = True,
+    seed: int = 0,
+    monitor: Monitor | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Model:
+    """Train a model for `decompose` or `denoise` on pairs of an image and its truth.
+
+    Some planes are held out, and the model that does best on them is returned.
+
+    Parameters
+    ----------
+    pairs : iterable of Pair
+        At least two planes in all. Pairs may differ from each other in size.
+    task : {"surface", "noise"}, optional
+        By default that of `start`, or else "surface".
+    start : str, path or Model, optional
+        A model to adapt, such as "surface" or "noise". With few pairs that is far better
+        than starting afresh.
+    method : {"cascade", "thesis", "retinex"} or Thesis
+        What to train afresh: the kind of model that is shipped, the thesis's estimators,
+        or the two numbers of Retinex.
+    truth : {"shading", "albedo"}
+        What the truth of surface pairs is.
+    held_out : float or iterable of Pair
+        The share of the planes to hold out, or further pairs to score on. With 0 the
+        training error picks the model.
+    steps : int, optional
+        Steps of gradient descent. The default takes about a minute on two cores.
+    augment : bool
+        Flip the examples at random, and rotate those of surfaces. Turn it off if the light
+        always comes from one side.
+    denoise : bool
+        Remove the noise from surface images first, as `decompose` does by default.
+    seed : int
+        One seed gives one model, whatever the number of threads.
+    monitor : callable, optional
+        Receives a `TrainingState` before the first step and then from time to time. If it
+        returns True, training stops and the best model so far is returned.
+    workers : int, optional
+        The most threads to use. By default, one for each core.
+    progress : callable, optional
+        Receives the finished share, from 0 to 1. Raising cancels the call.
+
+    Returns
+    -------
+    Model
+        Its `info` has the settings, "held_out_error" and "initial_held_out_error".
+
+    Examples
+    --------
+    >>> pairs = ni.pairs_from_folders("photographs", "shading")  # doctest: +SKIP
+    >>> ni.train(pairs, start="surface").save("bench.npz")  # doctest: +SKIP
+    """
+    _check_options(task, method, truth, steps, seed)
+    first = None if start is None else resolve(start, *([task] if task else TASKS))
+    task = first.task if first else task or "surface"
+    _check_method(method, task, first)
+    method = Thesis() if method == "thesis" else method
+    make: Maker = noise_examples
+    if task == "surface":
+        target = first.target if first else getattr(method, "target", "shading")
+        make = partial(surface_examples, truth=truth, target=target, denoise=denoise)
+    rng = np.random.default_rng(seed)
+    prepared = 0.5 if isinstance(method, Thesis) else 0.05
+    with job(workers=workers, progress=progress):
+        with span(0, 0.05):
+            fitted, spared = _split(_as_list(pairs), held_out, make, rng)
+        with span(0.05, prepared):
+            course = (
+                tuning_course(first)
+                if first
+                else fresh_course(task, method, fitted, rng, augment=augment)
+            )
+        course = course if steps is None else course.lasting(steps)
+        notes = {"method": repr(method), "seed": int(seed), "augment": bool(augment)}
+        notes |= {"examples": len(fitted), "start": first.digest if first else None}
+        with span(prepared, 1):
+            return _follow(course, TASKS[task], fitted, spared, notes, monitor)
+
+
+def _check_options(
+    task: str | None, method: str | Thesis, truth: str, steps: int | None, seed: int
+) -> None:
+    if task is not None and task not in TASKS:
+        raise ValueError(f"task must be one of {', '.join(TASKS)}, not {task!r}.")
+    if not isinstance(method, Thesis) and method not in METHODS:
+        raise ValueError(f"method must be a Thesis or one of {', '.join(METHODS)}, not {method!r}.")
+    if truth not in ("shading", "albedo"):
+        raise ValueError(f"truth must be 'shading' or 'albedo', not {truth!r}.")
+    for name, value in [("steps", 0 if steps is None else steps), ("seed", seed)]:
+        if not isinstance(value, numbers.Integral) or value < 0:
+            raise ValueError(f"{name} must be a whole number from 0 up, not {value!r}.")
+
+
+def _check_method(method: str | Thesis, task: str, first: Model | None) -> None:
+    if first and method != "cascade":
+        raise ValueError("A model that training starts from keeps its kind. Leave out `method`.")
+    if method == "retinex" and task != "surface":
+        raise ValueError("Retinex is for surfaces. For noise, choose another method.")
+
+
+def _as_list(pairs: Iterable[Pair]) -> list[Pair]:
+    return [pairs] if isinstance(pairs, Pair) else list(pairs)
+
+
+def _split(
+    pairs: list[Pair], held_out: float | Iterable[Pair], make: Maker, rng: np.random.Generator
+) -> tuple[list[Example], list[Example]]:
+    """Read the examples to train on and those to hold out. A plane's colours stay together."""
+    if not isinstance(held_out, numbers.Real):
+        others = _as_list(held_out)  # type: ignore[arg-type]
+        _require_planes(min(count_planes(pairs), count_planes(others)), 1)
+        return [*chain(*read_examples(pairs, make))], [*chain(*read_examples(others, make))]
+    share = float(held_out)
+    if not 0 <= share < 1:
+        raise ValueError(f"held_out must be a share from 0 to below 1, or pairs, not {held_out}.")
+    _require_planes(count_planes(pairs), 2 if share else 1)
+    planes = read_examples(pairs, make)
+    _require_planes(len(planes), 2 if share else 1)
+    planes = [planes[index] for index in rng.permutation(len(planes))]
+    count = min(max(round(share * len(planes)), 1), len(planes) - 1) if share else 0
+    return [*chain(*planes[count:])], [*chain(*planes[:count])]
+
+
+def _require_planes(count: int, fewest: int) -> None:
+    if count < fewest:
+        raise ValueError(
+            f"Too few pairs: {count}. Training needs at least two, one to learn from and one "
+            "to hold out. A single large pair can be cut in two."
+        )
+
+
+def mean_error(model: Model, examples: Sequence[Example], error: Loss) -> float:
+    """Return a model's error over all the valid pixels of some examples, or NaN for none."""
+    with span(0, 0):
+        errors = [error(closed_loop.estimate(model, each), each)[0] for each in examples]
+    weights = [each.valid.sum() for each in examples]
+    return float(np.average(errors, weights=weights)) if examples else np.nan
+
+
+def _follow(
+    course: Course,
+    task: Task,
+    fitted: list[Example],
+    spared: list[Example],
+    notes: dict,
+    monitor: Monitor | None,
+) -> Model:
+    """Train, score the model now and then, and return the best."""
+    crops, rng = Crops(fitted), np.random.default_rng(notes["seed"])
+    seen = crops.sample(rng, _TRAINING_PIXELS, _SCORED_SIDE)
+    unseen = Crops(spared).sample(rng, _HELD_OUT_PIXELS, _SCORED_SIDE) if spared else []
+
+    def draw(rng: np.random.Generator) -> Example:
+        crop = crops.draw(rng, task.crop)
+        return turned(crop, rng, rotate=task.rotate) if notes["augment"] else crop
+
+    # Whatever the first model was trained on, its terms of use still apply.
+    inherited = {key: value for key, value in course.model.info.items() if key != "name"}
+    best, lowest = course.model, np.inf
+    with closing(_models(course, draw, notes["seed"])) as models:
+        for step, model in models:
+            training = mean_error(model, seen, task.error)
+            held_out = mean_error(model, unseen, task.error)
+            reported = held_out if unseen else None
+            notes.setdefault("initial_held_out_error", reported)
+            if (error := held_out if unseen else training) < lowest:
+                scores = {"steps": step, "training_error": training, "held_out_error": reported}
+                best, lowest = replace(model, info=inherited | notes | scores), error
+            if monitor and monitor(TrainingState(step, course.steps, training, held_out, best)):
+                break
+    if step and not best.info["steps"]:
+        logger.warning("Training did not improve on the first model, so that one is kept.")
+    return best
+
+
+def _models(
+    course: Course, draw: Callable[[np.random.Generator], Example], seed: int
+) -> Generator[tuple[int, Model], None, None]:
+    """Yield the first model, the last, and some between, each with its count of steps."""
+    model, done = course.model, 0
+    checks = set(np.linspace(0, course.steps, _CHECKS + 1).round())
+    yield 0, model
+    for phase in course.phases:
+        options = {"steps": phase.steps, "rate": phase.rate, "learn": phase.learn}
+        with (
+            span(done / course.steps, (done + phase.steps) / course.steps),
+            closing(closed_loop.fit(model, draw, loss=phase.loss, seed=seed, **options)) as run,
+        ):
+            for step in run:
+                model, done = step.model, done + 1
+                if done in checks:
+                    yield done, model
