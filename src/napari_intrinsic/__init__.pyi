@@ -13,3 +13,14 @@ from .models.model import Model as Model
 from .noise.profile import NoiseProfile as NoiseProfile
 from .tasks.denoise import Denoised as Denoised, denoise as denoise
 from .tasks.denoise import estimate_noise as estimate_noise, separate_noise as separate_noise
+from .training.pairs import Pair as Pair
+from .training.pairs import marker_pair as marker_pair
+from .training.pairs import noisy_pair as noisy_pair
+from .training.pairs import pairs_from_folders as pairs_from_folders
+from .training.pairs import rendered_pairs as rendered_pairs
+from .training.sheet import prototype_sheet as prototype_sheet
+from .training.thesis import Thesis as Thesis
+from .training.train import TrainingState as TrainingState
+from .training.train import train as train
+from .tasks.weiss import weiss_decompose as weiss_decompose
+from .tasks.integrate import integrate as integrate

@@ -1,57 +1,180 @@
-"""The system ``CᵀWC x = b`` of a weighted reconstruction."""
+"""Solve ``CᵀWC x = b`` by the quickest method that converges."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+from scipy import fft, sparse
 from scipy.sparse.linalg import splu
 
-from napari_intrinsic.engine.constraints import Constraint
+from napari_intrinsic.engine.conjugate import Operator, conjugate_gradients
+from napari_intrinsic.engine.constraints import GRADIENT, Constraint
+from napari_intrinsic.engine.elimination import Elimination
+from napari_intrinsic.engine.grid import graph_matrix, inside, is_link, link_graph, normal_matrix
+from napari_intrinsic.engine.islands import Islands
+from napari_intrinsic.engine.multigrid import Multigrid, TiedMultigrid
 from napari_intrinsic.engine.ties import TiedGroups
+from napari_intrinsic.progress import report, worker_count
+
+_DIRECT_LINKS, _DIRECT_STENCILS, _DIRECT_AT_MOST = 256, 4096, 1_500_000  # pixels
+_MULTIGRID_GROUPS = 8
+# Weaker links, as a share of the strongest, hide too much error from multigrid.
+_MULTIGRID_LINK = 5e-5
+# Weaker links, or tighter tolerances, are beyond float32.
+_FLOAT32_LINK, _FLOAT32_TOLERANCE = 5e-4, 5e-5
+_ITERATIONS = {"multigrid": 60, "elimination": 300}
 
 
 class NormalEquations:
-    """Factorise once, and solve for any right side."""
+    """The equations of one set of weights, at most 1, for any right side.
+
+    Vectors are flat over the framed grid. One pixel of each island is pinned to the
+    ground, which makes the matrix definite and changes only the island's constant.
+
+    Attributes
+    ----------
+    method : str
+        What solved last: "cosine", "direct", "multigrid" or "elimination".
+    iterations : int
+        How many steps of conjugate gradients that solve took in all.
+    """
 
     def __init__(
-        self, constraints: Sequence[Constraint], weights: np.ndarray, tied: TiedGroups | None
+        self,
+        constraints: Sequence[Constraint],
+        weights: np.ndarray,
+        weakest: float,
+        tied: TiedGroups | None,
     ) -> None:
-        self.shape = shape = weights.shape[1:]
-        size = weights[0].size
-        index = np.arange(size).reshape(shape)
-        matrix, links = sparse.csr_array((size, size)), sparse.eye_array(size)
-        for constraint, weight in zip(constraints, weights, strict=True):
-            root = np.sqrt(weight[constraint.window(shape)].astype(float))
-            rows = sum(
-                sparse.csr_array(
-                    ((root * factor).ravel(), (np.arange(root.size), index[pixels].ravel())),
-                    shape=(root.size, size),
-                )
-                for pixels, factor in constraint.taps(shape)
-            )
-            matrix, links = matrix + rows.T @ rows, links + abs(rows).T @ abs(rows)
-        node = index.ravel().copy()
-        if tied is not None:
-            node[tied.pixels] = tied.leaders()
-        self._merge = merge = sparse.eye_array(size, format="csr")[node]
-        matrix = merge.T @ matrix @ merge
-        labels = connected_components(merge.T @ links @ merge > 0)[1]
-        self._free = np.bincount(labels, abs(matrix.sum(axis=1)) > 1e-6 * matrix.diagonal()) == 0
-        pins = 1e-13 * matrix.diagonal()
-        pins[np.unique(labels, return_index=True)[1][self._free]] = 1
-        self._labels = labels[node]
-        self._factor = splu(
-            (matrix + sparse.diags_array(pins)).tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0
+        self._constraints, self._weights, self._tied = constraints, weights, tied
+        self._links_only = all(map(is_link, constraints))
+        self._graph = link_graph(constraints, weights)
+        self.islands = Islands(self._graph, tied)
+        report(0.0)
+        self._graph[0].ravel()[self.islands.pins] = 1
+        self._weakest = weakest
+        self._methods = self._choose_methods()
+        self.method, self.iterations = self._methods[0], 0
+
+    def _choose_methods(self) -> list[str]:
+        across, pixels = self._weights[0, :, :-1], self._weights[0].size
+        if tuple(self._constraints) == GRADIENT and self._tied is None:
+            parts = (across, self._weights[1, :-1])
+            if all(part.size and 0 < part[0, 0] == part.min() == part.max() for part in parts):
+                return ["cosine"]
+        if pixels <= (_DIRECT_LINKS if self._links_only else _DIRECT_STENCILS):
+            return ["direct"]
+        few_ties = self._tied is None or len(self._tied.sizes) <= _MULTIGRID_GROUPS
+        methods = ["multigrid"] if self._weakest >= _MULTIGRID_LINK and few_ties else []
+        return [*methods, "elimination", *(["direct"] if pixels <= _DIRECT_AT_MOST else [])]
+
+    def solve(
+        self, right_side: Callable[[type], np.ndarray], start: np.ndarray | None, tolerance: float
+    ) -> np.ndarray:
+        """Return a solution, up to the constant of each island.
+
+        `right_side` builds ``b`` in the precision that a method needs. Converting it
+        would keep rounding errors that weak links magnify.
+        """
+        self.iterations = 0
+        while self._methods:
+            self.method = self._methods[0]
+            quick = self.method in ("cosine", "multigrid") and self._links_only
+            single = quick and self._weakest >= _FLOAT32_LINK and tolerance >= _FLOAT32_TOLERANCE
+            right = self._project(right_side(np.float32 if single else np.float64))
+            scale = max(right.max(), -right.min())
+            if scale == 0:
+                return right
+            right /= scale
+            guess = None
+            if start is not None:
+                guess = self.islands.level(self._project((start / scale).astype(right.dtype)))
+            solution = self._attempt(right, guess, tolerance)
+            if solution is not None:
+                solution *= scale
+                return solution
+            del self._methods[0]
+        raise RuntimeError(
+            "The reconstruction did not converge. Narrow the range of the weights, "
+            "or add the first derivatives to the constraints."
         )
 
-    def centre(self, image: np.ndarray) -> np.ndarray:
-        """Give mean 0 to each island whose level is free."""
-        means = np.bincount(self._labels, image.ravel()) / np.bincount(self._labels).clip(1)
-        shift = (means * self._free[: len(means)])[self._labels].reshape(self.shape)
-        return (image - shift).astype(image.dtype)
+    def _attempt(
+        self, right: np.ndarray, start: np.ndarray | None, tolerance: float
+    ) -> np.ndarray | None:
+        if self.method == "cosine":
+            return self._cosine(right)
+        if self.method == "direct":
+            return self._direct(right)
+        if self.method == "multigrid":
+            # The weaker the links, the more of the error can hide from the coarse grids.
+            tolerance *= min(1, self._weakest / _FLOAT32_LINK) ** 1.5
+        solution, iterations, converged = conjugate_gradients(
+            self._multiply,
+            self._multigrid if self.method == "multigrid" else self._elimination,
+            self.islands.centre,
+            right,
+            start,
+            tolerance=tolerance,
+            limit=_ITERATIONS[self.method] * (1 if self._links_only else 4),
+        )
+        self.iterations += iterations
+        return solution if converged else None
 
-    def solve(self, right: np.ndarray, start: np.ndarray | None, tolerance: float) -> np.ndarray:
-        """Return a solution."""
-        solution = self._merge @ self._factor.solve(self._merge.T @ right.ravel())
-        return solution.reshape(self.shape)
+    def _project(self, vector: np.ndarray) -> np.ndarray:
+        return vector if self._tied is None else self._tied.average(vector)
+
+    def _multiply(self, vector: np.ndarray) -> np.ndarray:
+        if vector.dtype == np.float32:
+            return self._project(self._hierarchy.multiply(vector))
+        return self._project(self._matrix @ vector)
+
+    @cached_property
+    def _matrix(self) -> sparse.dia_array:
+        matrix = normal_matrix(self._constraints, self._weights)
+        matrix.data[list(matrix.offsets).index(0), self.islands.pins] += 1
+        return matrix
+
+    @cached_property
+    def _hierarchy(self) -> Multigrid | TiedMultigrid:
+        if self._tied is None:
+            return Multigrid(self._graph)
+        return TiedMultigrid(self._graph, self._tied)
+
+    def _multigrid(self, residual: np.ndarray) -> np.ndarray:
+        if residual.dtype == np.float32:
+            return self._hierarchy.cycle(residual)
+        size = np.abs(residual).max() or 1.0
+        return size * self._hierarchy.cycle((residual / size).astype(np.float32)).astype(float)
+
+    @cached_property
+    def _elimination(self) -> Operator:
+        return Elimination(self._graph, self._tied).solve
+
+    @cached_property
+    def _direct(self) -> Operator:
+        matrix = self._matrix.tocsr()
+        if not self._links_only:
+            # Where filters leave a pattern free, as Haar's do a chessboard, take the smoothest.
+            matrix += 1e-11 * graph_matrix(self._graph).tocsr()
+        node = np.arange(matrix.shape[0])
+        if self._tied is not None:
+            node[self._tied.pixels] = self._tied.leaders()
+        merge = sparse.eye_array(len(node), format="csr")[node]
+        merge = merge[:, np.flatnonzero(merge.T @ matrix.diagonal())]
+        factor = splu((merge.T @ matrix @ merge).tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
+        return lambda right: merge @ factor.solve(merge.T @ right)
+
+    def _cosine(self, right: np.ndarray) -> np.ndarray:
+        """With equal weights and no mask, the cosine transform makes the matrix diagonal."""
+        image = inside(right.reshape(self._graph.shape[1:]))
+        down, across = (
+            (weight * (2 * np.sin(np.pi / 2 * np.arange(size) / size)) ** 2).astype(right.dtype)
+            for weight, size in zip(self._weights[::-1, 0, 0], image.shape, strict=True)
+        )
+        eigenvalues = down[:, None] + across
+        eigenvalues[0, 0] = np.inf
+        spectrum = fft.dctn(image, workers=worker_count()) / eigenvalues
+        report(0.5)
+        image[...] = fft.idctn(spectrum, workers=worker_count(), overwrite_x=True)
+        return right

@@ -1,18 +1,54 @@
 """Find the image whose filter responses best fit the predicted ones (Eq. 4.11)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from napari_intrinsic.engine.constraints import Constraint
+from napari_intrinsic.engine.fill import fill_smoothly, gaps, island_levels
+from napari_intrinsic.engine.grid import framed_zeros, inside
 from napari_intrinsic.engine.normal_equations import NormalEquations
 from napari_intrinsic.engine.ties import Tie, merge_ties
+from napari_intrinsic.kernels.multigrid import BORDER
+from napari_intrinsic.progress import report, span
 
-__all__ = ["LeastSquares", "Tie", "reconstruct"]
+__all__ = ["TOLERANCE", "LeastSquares", "Tie", "reconstruct"]
+
+TOLERANCE = 1e-3
+"""The default bound on the RMS error, as a share of the solution's RMS."""
+
+# Not even float64 can place a region that hangs on weaker links than this.
+_WEIGHT_FLOOR = 1e-10
+# Under L1, misfits below these shares of the first mean misfit count as squares in turn.
+_L1_CORNERS = np.geomspace(1, 0.01, 16)
 
 
 class LeastSquares:
-    """Minimise ``Σ weights · (response - values)²`` over the image."""
+    """Minimise ``Σ weights · (response - values)²`` over the image.
+
+    The set-up is kept for every `solve` and `backward`. One instance serves one thread.
+
+    Parameters
+    ----------
+    constraints : sequence of Constraint
+        The J filters.
+    weights : (J, H, W) ndarray
+        How far to trust each value, from 0 up. Only ratios matter, and a positive weight
+        counts as at least 1e-10 of the largest.
+    valid : (H, W) ndarray of bool, optional
+        The pixels to solve for. The others come out as 0.
+    ties : sequence of Tie
+        Equalities that hold exactly.
+
+    Attributes
+    ----------
+    active : (J, H, W) ndarray of bool
+        The values that count: those with a positive weight, within their filter's support.
+    equations : NormalEquations
+        Says which method solved last, and in how many iterations.
+    """
 
     def __init__(
         self,
@@ -22,38 +58,124 @@ class LeastSquares:
         ties: Sequence[Tie] = (),
     ) -> None:
         self.constraints = tuple(constraints)
-        valid = np.ones(weights.shape[1:], bool) if valid is None else valid
-        self._support = np.stack([constraint.support(valid) for constraint in constraints])
-        weights = np.where(self._support, weights, 0)
-        self._scale = weights.max() or 1
-        self._weights = weights / self._scale
+        self._shape = shape = weights.shape[1:]
+        valid = np.ones(shape, bool) if valid is None else valid
+        if weights.shape != (len(self.constraints), *valid.shape):
+            raise ValueError(
+                f"The weights have shape {weights.shape}, but must be one map of shape "
+                f"{valid.shape} for each of the {len(self.constraints)} constraints."
+            )
+        self._support = np.stack([constraint.support(valid) for constraint in self.constraints])
+        self._weights = np.zeros(weights.shape, np.result_type(weights, np.float32))
+        np.copyto(self._weights, weights, where=self._support)
+        report(0.0)
+        self._scale = self._weights.max() or 1
+        if not (self._weights.min() >= 0 and np.isfinite(self._scale)):
+            raise ValueError(
+                "The weights must be finite and not negative. Use 0 to ignore a value."
+            )
+        self.active = self._weights > 0
+        self._weights /= self._scale
+        weakest = float(self._weights.min(where=self.active, initial=1))
+        if weakest < _WEIGHT_FLOOR:
+            np.maximum(self._weights, _WEIGHT_FLOOR, out=self._weights, where=self.active)
         self._tied = merge_ties(ties, valid)
-        self._equations = NormalEquations(constraints, self._weights, self._tied)
+        if self._tied is not None:
+            pixels = self._framed_index(*np.divmod(self._tied.pixels, shape[1]))
+            self._tied = replace(self._tied, pixels=pixels)
+        self.equations = NormalEquations(self.constraints, self._weights, weakest, self._tied)
 
-    def _respond(self, image: np.ndarray) -> np.ndarray:
-        return np.stack([constraint.respond(image) for constraint in self.constraints])
+    def _framed_index(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return (rows + BORDER) * (self._shape[1] + 2 * BORDER) + columns + BORDER
+
+    def _frame(self, image: np.ndarray | float, dtype: type | np.dtype) -> np.ndarray:
+        framed = framed_zeros(self._shape, dtype)
+        inside(framed)[...] = image
+        return framed.ravel()
+
+    def _image(self, flat: np.ndarray) -> np.ndarray:
+        return inside(flat.reshape(self._shape[0] + 2 * BORDER, -1))
+
+    def _right_side(
+        self, values: np.ndarray, offset: np.ndarray | None, precision: type
+    ) -> np.ndarray:
+        right, pull = self._frame(0, precision), np.empty(self._shape, precision)
+        for constraint, wanted, weight, active in zip(
+            self.constraints, values, self._weights, self.active, strict=True
+        ):
+            report(0.0)
+            if offset is not None:
+                wanted = wanted - constraint.respond(offset.astype(precision))
+            pull[...] = 0
+            np.multiply(weight, wanted, out=pull, where=active, dtype=precision)
+            constraint.spread(pull, self._image(right))
+        if not np.isfinite(right).all():
+            raise ValueError("A value with a positive weight is not finite. Give it weight 0.")
+        return right
 
     def solve(
-        self, values: np.ndarray, start: np.ndarray | None = None, tolerance: float = 1e-3
+        self, values: np.ndarray, start: np.ndarray | None = None, tolerance: float = TOLERANCE
     ) -> np.ndarray:
-        """Return the (H, W) image that best fits (J, H, W) values."""
-        offset, right = np.zeros((2, *values.shape[1:]))
+        """Return the (H, W) image that best fits (J, H, W) values, in their precision.
+
+        An island whose constant the filters leave free gets mean 0. A `start` near the
+        answer saves iterations. RuntimeError means that no method converged.
+        """
+        offset = None
         if self._tied is not None:
-            offset.ravel()[self._tied.pixels] = self._tied.offsets
-        pull = self._weights * np.where(self._weights > 0, values - self._respond(offset), 0)
-        for constraint, part in zip(self.constraints, pull, strict=True):
-            constraint.spread(part, right)
-        image = self._equations.solve(right, start, tolerance) + offset
-        return self._equations.centre(image).astype(np.result_type(values, np.float32))
+            flat = self._frame(0, float)
+            flat[self._tied.pixels] = self._tied.offsets
+            offset = self._image(flat)
+        if start is not None:
+            start = self._frame(start if offset is None else start - offset, start.dtype)
+        flat = self.equations.solve(partial(self._right_side, values, offset), start, tolerance)
+        if self._tied is not None:
+            flat[self._tied.pixels] += self._tied.offsets
+        image = self._image(self.equations.islands.centre(flat))
+        return image.astype(np.result_type(values, np.float32))
+
+    def misfit(self, image: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Return the values less the image's responses, and 0 outside each filter's support."""
+        responses = np.stack([constraint.respond(image) for constraint in self.constraints])
+        return np.where(self._support, values - responses, 0)
 
     def backward(
-        self, gradient: np.ndarray, image: np.ndarray, values: np.ndarray, tolerance: float = 1e-3
+        self,
+        gradient: np.ndarray,
+        image: np.ndarray,
+        values: np.ndarray,
+        tolerance: float = TOLERANCE,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Carry a loss's gradient from the image to the values and weights (Eq. 4.14)."""
-        adjoint = self._equations.solve(self._equations.centre(gradient), None, tolerance)
-        response = self._respond(adjoint.astype(image.dtype))
-        misfit = np.where(self._support, values - self._respond(image), 0)
-        return self._weights * response, response * misfit / self._scale
+        """Carry a loss's gradient from the image to the values and the weights (Eq. 4.14).
+
+        `image` is what `solve` gave for `values`. The cost is one more solve.
+        """
+        centre = self.equations.islands.centre
+        flat = self.equations.solve(
+            lambda kind: centre(self._frame(gradient, kind)), None, tolerance
+        )
+        adjoint = self._image(flat)
+        response = np.stack([constraint.respond(adjoint) for constraint in self.constraints])
+        response = response.astype(image.dtype, copy=False)
+        return self._weights * response, response * self.misfit(image, values) / self._scale
+
+    def join_islands(self, image: np.ndarray, valid: np.ndarray) -> None:
+        """Shift the free islands, in place, so that they meet across the invalid pixels."""
+        islands = self.equations.islands
+        if len(islands.pins) < 2:
+            return
+        (row, left, right), (column, top, bottom) = gaps(valid), gaps(valid.T)
+        near = self._framed_index(np.r_[row, top], np.r_[left, column])
+        far = self._framed_index(np.r_[row, bottom], np.r_[right, column])
+        widths = np.r_[right - left, bottom - top]
+        first, second = islands.labels(near), islands.labels(far)
+        free = islands.labels(islands.pins)
+        kept = (first != second) & np.isin(first, free) & np.isin(second, free)
+        flat = self._frame(image, image.dtype)
+        jumps = (flat[far] - flat[near])[kept]
+        first, second = (np.searchsorted(free, ends[kept]) for ends in (first, second))
+        levels = island_levels(first, second, jumps, widths[kept], len(free))
+        image[...] = self._image(islands.shift(flat, levels))
 
 
 def reconstruct(
@@ -65,11 +187,44 @@ def reconstruct(
     norm: str = "l2",
     ties: Sequence[Tie] = (),
     start: np.ndarray | None = None,
+    tolerance: float = TOLERANCE,
 ) -> np.ndarray:
-    """Solve for the image."""
-    image = LeastSquares(constraints, weights, valid, ties).solve(values, start)
-    for _ in range(20 if norm == "l1" else 0):
-        misfit = abs(np.stack([c.respond(image) for c in constraints]) - values)
-        reweighted = weights / np.maximum(misfit, 1e-4 * (image.std() or 1))
-        image = LeastSquares(constraints, reweighted, valid, ties).solve(values, image)
+    """Solve for the image, and continue it smoothly over the invalid pixels.
+
+    Parameters
+    ----------
+    constraints, weights, valid, ties
+        As for `LeastSquares`.
+    values : (J, H, W) ndarray
+        The responses to fit.
+    norm : {"l2", "l1"}
+        Minimise the weighted squares of the misfits, or their weighted sizes (Eq. 3.7).
+    start : (H, W) ndarray, optional
+        An earlier solution.
+    tolerance : float
+        The bound on the relative RMS error of each least-squares solve.
+
+    Returns
+    -------
+    (H, W) ndarray
+        Finite everywhere. Islands whose level is free are made to meet across the gaps.
+    """
+    if norm not in ("l2", "l1"):
+        raise ValueError(f"norm must be 'l2' or 'l1', not {norm!r}.")
+    share = 1 / (1 + len(_L1_CORNERS)) if norm == "l1" else 1.0
+    with span(0, share):
+        problem = LeastSquares(constraints, weights, valid, ties)
+        image = problem.solve(values, start, tolerance)
+    if norm == "l1":
+        trusted = problem.active
+        typical = np.abs(problem.misfit(image, values)[trusted]).sum() / max(trusted.sum(), 1)
+        for turn, corner in enumerate(typical * _L1_CORNERS if typical else (), 1):
+            with span(turn * share, (turn + 1) * share):
+                # The floor keeps outliers from widening the range of weights without end.
+                trust = corner / np.fmax(np.abs(problem.misfit(image, values)), corner)
+                problem = LeastSquares(constraints, weights * trust.clip(1e-3), valid, ties)
+                image = problem.solve(values, image, tolerance)
+    if valid is not None and not valid.all():
+        problem.join_islands(image, valid)
+        fill_smoothly(image, valid)
     return image

@@ -1,0 +1,72 @@
+"""SciPy's conjugate gradients, stopped on the error rather than the residual.
+
+A residual says little here: across weak links, 1e-4 of it can hide 2% of error. The
+preconditioned residual is close to the error itself, so that is what is watched.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from napari_intrinsic.progress import report
+
+Operator = Callable[[np.ndarray], np.ndarray]
+
+# No single pixel may be off by more than this many tolerances, so thin parts count too.
+_WORST_PIXEL = 10
+
+
+class _Finished(Exception):  # noqa: N818 - not an error
+    """Leaves SciPy's loop, which has no other way to stop on our own rule."""
+
+
+def conjugate_gradients(
+    multiply: Operator,
+    precondition: Operator,
+    centre: Operator,
+    right: np.ndarray,
+    start: np.ndarray | None,
+    *,
+    tolerance: float,
+    limit: int,
+) -> tuple[np.ndarray, int, bool]:
+    """Solve to a relative RMS error, and return the solution, the iterations and success.
+
+    `centre` removes from a solution the constants that should not count towards its size.
+    """
+    sizes: list[float] = []
+    correction = solution = np.zeros_like(right) if start is None else start
+    converged, scale = False, 0.0
+
+    def watched(residual: np.ndarray) -> np.ndarray:
+        nonlocal correction, converged
+        correction = precondition(residual)
+        sizes.append(float(np.linalg.norm(correction)))
+        if not 0 < sizes[-1] < np.inf:
+            converged = sizes[-1] == 0
+            raise _Finished
+        return correction
+
+    def check(current: np.ndarray) -> None:
+        nonlocal solution, converged, scale
+        solution = current
+        if len(sizes) in (1, 3) or len(sizes) % 8 == 0:
+            scale = float(np.linalg.norm(centre(current.copy())))
+        # Slow convergence means that the preconditioner underrates some of the error.
+        back = min(len(sizes) - 1, 4)
+        rate = min((sizes[-1] / sizes[-1 - back]) ** (1 / back), 0.9) if back else 0.9
+        allowed = tolerance * scale / max(1, 2 * rate / (1 - rate) ** 2)
+        report(min(1, max(0, np.log(sizes[-1] / (scale or 1)) / np.log(tolerance / 100))))
+        if sizes[-1] <= allowed:
+            worst = max(correction.max(), -correction.min()) * np.sqrt(right.size)
+            if worst <= _WORST_PIXEL * max(allowed, tolerance * scale):
+                converged = True
+                raise _Finished
+
+    shape = (right.size, right.size)
+    matrix, inverse = (LinearOperator(shape, f, dtype=right.dtype) for f in (multiply, watched))
+    with suppress(_Finished), np.errstate(all="ignore"):
+        cg(matrix, right, start, rtol=0, maxiter=limit, M=inverse, callback=check)
+    return solution, len(sizes), converged

@@ -1,0 +1,82 @@
+"""The connected parts of a graph, each of which leaves a constant undetermined."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from napari_intrinsic.engine.ties import TiedGroups
+
+
+class Islands:
+    """Islands as runs along the flat, framed grid, which are far fewer than its pixels.
+
+    Attributes
+    ----------
+    pins : ndarray of int
+        One well-linked pixel of each island that nothing ties to the ground.
+    """
+
+    def __init__(self, graph: np.ndarray, tied: TiedGroups | None) -> None:
+        stride = graph.shape[2]
+        ground, east, south = (graph > 0).reshape(3, -1)
+        alive = ground | east | south
+        alive[1:] |= east[:-1]
+        alive[stride:] |= south[:-stride]
+        if tied is not None:
+            alive[tied.pixels] = True
+        # A stretch of pixels with no links at all is one run.
+        begins = np.ones_like(alive)
+        begins[1:] = ~east[:-1] & (alive[1:] | alive[:-1])
+        self._starts = np.flatnonzero(begins)
+        self._lengths = np.diff(self._starts, append=alive.size)
+
+        fresh = begins[1:-stride] | begins[stride + 1 :] | ~south[: -stride - 1]
+        upper = 1 + np.flatnonzero(south[1:-stride] & fresh)
+        pairs = [(upper, upper + stride)]
+        if tied is not None:
+            pairs.append((tied.pixels, tied.leaders()))
+        ends = self._run_of(np.concatenate(pairs, axis=1))
+        links = sparse.csr_array((np.ones(ends.shape[1]), ends), shape=(len(self._starts),) * 2)
+        self._island = connected_components(links, directed=False)[1]
+        self._sizes = np.bincount(self._island, self._lengths)
+        self._free = np.bincount(self._island, np.logical_or.reduceat(ground, self._starts)) == 0
+        self._dead = ~alive
+
+        strength = (graph[1] + graph[2]).ravel()
+        if tied is not None:
+            strength[tied.pixels] = strength.max() + 1
+        best = np.maximum.reduceat(strength, self._starts)
+        order = np.lexsort((-best, self._island))
+        runs = order[np.unique(self._island[order], return_index=True)[1]]
+        runs = runs[self._free & alive[self._starts[runs]]]
+        wanted = np.full(len(best), -1, np.float32)
+        wanted[runs] = best[runs]
+        candidates = np.flatnonzero(strength == np.repeat(wanted, self._lengths))
+        self.pins = candidates[np.searchsorted(candidates, self._starts[runs])]
+
+    def _run_of(self, pixels: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._starts, pixels, side="right") - 1
+
+    def labels(self, pixels: np.ndarray) -> np.ndarray:
+        """Give the island of each flat index."""
+        return self._island[self._run_of(pixels)]
+
+    def centre(self, flat: np.ndarray) -> np.ndarray:
+        """Give mean 0 to each free island, and 0 to pixels with no links, in place."""
+        flat[self._dead] = 0
+        sums = np.bincount(self._island, np.add.reduceat(flat, self._starts, dtype=float))
+        means = (sums / self._sizes * self._free).astype(flat.dtype)
+        flat -= np.repeat(means[self._island], self._lengths)
+        return flat
+
+    def level(self, flat: np.ndarray) -> np.ndarray:
+        """Shift each free island to be 0 at its pin, as a solution is, in place."""
+        flat[self._dead] = 0
+        return self.shift(flat, -flat[self.pins])
+
+    def shift(self, flat: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+        """Add an amount to the island of each pin, in place."""
+        levels = np.zeros(len(self._sizes), flat.dtype)
+        levels[self.labels(self.pins)] = amounts
+        flat += np.repeat(levels[self._island], self._lengths)
+        return flat
