@@ -37,6 +37,7 @@ def run_script(script, folder, **environment):
     return child.stdout
 
 
+@pytest.mark.usefixtures("napari_layers")
 def test_under_workqueue_a_run_survives_another_threads_parallel_kernel(tmp_path):
     script = """
         from concurrent.futures import ThreadPoolExecutor
