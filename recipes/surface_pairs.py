@@ -73,13 +73,12 @@ def real_views(thing: MitObject) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Examples:
-    """Draws examples when called with a random generator."""
+    """The sources of examples."""
 
     rendered: np.ndarray
     objects: list[np.ndarray]
     paints: list[np.ndarray]
     real_share: float
-    side: int = 120
 
     @classmethod
     def load(cls, data: Path, cache: Path, *, scenes: int, real_share: float, seed: int):
@@ -90,17 +89,20 @@ class Examples:
         rendered = rendered_views(data, cache, scenes, seed)
         return cls(rendered, list(map(real_views, things)), paints, real_share)
 
-    def __call__(self, rng: Rng) -> SurfaceExample:
-        """Draw one example."""
+    def draw(self, rng: Rng, sides: tuple[int, ...]) -> SurfaceExample:
+        """Draw one square example, with one of `sides`."""
+        side = int(rng.choice(sides))
         real = rng.random() < self.real_share
-        view = self._real(rng) if real else self._rendered(rng)
+        view = self._real(rng, side) if real else self._rendered(rng, side)
         inside = view[MASK] > 0
+        if rng.random() < 0.5:
+            _deepen_shadows(rng, view, log_uniform(rng, 0.9, 1.2 if real else 1.6))
         masked = rng.random() < (0.7 if real else 0.25)
         scored = inside if masked or real else np.ones_like(inside)
         light = _recoloured(rng, view[:3])
         light /= np.quantile(light.max(axis=0)[scored][::5], 0.99)
         if real and not masked:
-            backdrop = self._rendered(rng)[:3]
+            backdrop = self._rendered(rng, side)[:3]
             light = np.where(
                 inside, light, backdrop * log_uniform(rng, 0.04, 0.6) / backdrop.mean()
             )
@@ -112,23 +114,23 @@ class Examples:
         shading, albedo = np.log(np.maximum(view[[SHADING, ALBEDO]], 1e-4))
         return SurfaceExample(observed, shading, valid, albedo=albedo, scored=scored, gamma=gamma)
 
-    def _rendered(self, rng: Rng) -> np.ndarray:
+    def _rendered(self, rng: Rng, side: int) -> np.ndarray:
         view = self.rendered[rng.integers(len(self.rendered))]
-        zoom = log_uniform(rng, 1, 2.6) if rng.random() < 0.4 else 1
-        crop = _crop(rng, view, self.side, zoom)
+        zoom = log_uniform(rng, 1, 2.4) if rng.random() < 0.35 else 1
+        crop = _crop(rng, view, side, zoom)
         if rng.random() < 0.35:
             crop[:MASK] = blurred(crop[:MASK], log_uniform(rng, 0.4, 1.0))
         return crop
 
-    def _real(self, rng: Rng) -> np.ndarray:
+    def _real(self, rng: Rng, side: int) -> np.ndarray:
         views = self.objects[rng.integers(len(self.objects))]
         view = views[0 if rng.random() < 0.4 else rng.integers(len(views))]
-        crop = _crop(rng, view, self.side, log_uniform(rng, 0.6, 1.8) if rng.random() < 0.7 else 1)
+        crop = _crop(rng, view, side, log_uniform(rng, 0.6, 1.8) if rng.random() < 0.7 else 1)
         if rng.random() < 0.4:
             # More paint on a real surface is still a real pair, and ten objects are few.
             layer = self.paints[rng.integers(len(self.paints))]
-            top, left = rng.integers(SCENE - self.side, size=2)
-            layer = blurred(layer[:, top : top + self.side, left : left + self.side], 0.6)
+            top, left = rng.integers(SCENE - side, size=2)
+            layer = blurred(layer[:, top : top + side, left : left + side], 0.6)
             before = crop[:3].mean(axis=0)
             crop[:3] *= layer / layer.max()
             crop[ALBEDO] *= (crop[:3].mean(axis=0) + 1e-9) / (before + 1e-9)
@@ -147,6 +149,19 @@ def _crop(rng: Rng, view: np.ndarray, side: int, zoom: float) -> np.ndarray:
         crop[MASK] = crop[MASK] > (0.9 if crop[MASK].mean() > 0.1 else 0)
     crop = np.rot90(crop, rng.integers(4), axes=(1, 2))
     return np.maximum(crop[:, :: rng.choice([1, -1])], 0, order="C")
+
+
+def _deepen_shadows(rng: Rng, view: np.ndarray, power: float) -> None:
+    """Raise the shading to `power`, and light the shadows by the surface's own colour."""
+    shading = view[SHADING] / np.quantile(view[SHADING][view[MASK] > 0][::5], 0.95) + 1e-4
+    contrast = np.minimum(shading, 1) ** (power - 1)
+    view[: SHADING + 1] *= contrast
+    image = view[:3] + 1e-6
+    grey, nearby = image.mean(axis=0), blurred(image, 8).clip(0) + 1e-4
+    bounce = (image / grey) ** rng.uniform(0, 0.4) * (nearby / nearby.mean(axis=0)) ** rng.random()
+    shadowed = 1 / (1 + (shading * contrast / log_uniform(rng, 0.08, 0.4)) ** 2)
+    image *= 1 + shadowed * (bounce * tint(rng, 0.15) - 1)
+    view[:3] = image * (grey / image.mean(axis=0))
 
 
 def _recoloured(rng: Rng, image: np.ndarray) -> np.ndarray:

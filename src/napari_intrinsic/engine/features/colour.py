@@ -6,6 +6,9 @@ so nothing has to be painted into a mask.
 
 import numpy as np
 
+FEATURES = "colour.steps"
+"""How a model names `steps`."""
+
 VALUES = (0, 1)
 """The steps in log brightness along x and y, from which the experts take the albedo's."""
 
