@@ -37,8 +37,8 @@ def conjugate_gradients(
     `centre` removes from a solution the constants that should not count towards its size.
     """
     sizes: list[float] = []
-    correction = solution = np.zeros_like(right) if start is None else start
-    converged, scale = False, 0.0
+    correction = solution = np.zeros(right.size, right.dtype) if start is None else start
+    converged, scale, done = False, 0.0, 0.0
 
     def watched(residual: np.ndarray) -> np.ndarray:
         nonlocal correction, converged
@@ -50,15 +50,16 @@ def conjugate_gradients(
         return correction
 
     def check(current: np.ndarray) -> None:
-        nonlocal solution, converged, scale
+        nonlocal solution, converged, scale, done
         solution = current
-        if len(sizes) in (1, 3) or len(sizes) % 8 == 0:
+        if len(sizes) % 8 == 1:
             scale = float(np.linalg.norm(centre(current.copy())))
         # Slow convergence means that the preconditioner underrates some of the error.
         back = min(len(sizes) - 1, 4)
         rate = min((sizes[-1] / sizes[-1 - back]) ** (1 / back), 0.9) if back else 0.9
         allowed = tolerance * scale / max(1, 2 * rate / (1 - rate) ** 2)
-        report(min(1, max(0, np.log(sizes[-1] / (scale or 1)) / np.log(tolerance / 100))))
+        done = min(1, max(done, np.log(sizes[-1] / (scale or 1)) / np.log(tolerance / 100)))
+        report(done)
         if sizes[-1] <= allowed:
             worst = max(correction.max(), -correction.min()) * np.sqrt(right.size)
             if worst <= _WORST_PIXEL * max(allowed, tolerance * scale):

@@ -19,7 +19,8 @@ Offsets = tuple[tuple[int, int], ...]
 
 def framed_zeros(shape: tuple[int, ...], dtype: type | np.dtype) -> np.ndarray:
     """Return zeros with a border round the last two axes."""
-    return np.zeros((*shape[:-2], *(size + 2 * BORDER for size in shape[-2:])), dtype)
+    # Adding into the untouched pages of np.zeros would fault each of them twice.
+    return np.full((*shape[:-2], *(size + 2 * BORDER for size in shape[-2:])), 0, dtype)
 
 
 def inside(framed: np.ndarray) -> np.ndarray:

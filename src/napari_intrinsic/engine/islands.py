@@ -66,8 +66,7 @@ class Islands:
         flat[self._dead] = 0
         sums = np.bincount(self._island, np.add.reduceat(flat, self._starts, dtype=float))
         means = (sums / self._sizes * self._free).astype(flat.dtype)
-        flat -= np.repeat(means[self._island], self._lengths)
-        return flat
+        return self._add(flat, -means)
 
     def level(self, flat: np.ndarray) -> np.ndarray:
         """Shift each free island to be 0 at its pin, as a solution is, in place."""
@@ -78,5 +77,8 @@ class Islands:
         """Add an amount to the island of each pin, in place."""
         levels = np.zeros(len(self._sizes), flat.dtype)
         levels[self.labels(self.pins)] = amounts
+        return self._add(flat, levels)
+
+    def _add(self, flat: np.ndarray, levels: np.ndarray) -> np.ndarray:
         flat += np.repeat(levels[self._island], self._lengths)
         return flat

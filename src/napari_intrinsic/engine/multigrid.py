@@ -9,12 +9,14 @@ References
 J. E. Dendy, "Black box multigrid", Journal of Computational Physics 48 (1982).
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from napari_intrinsic.engine.ties import TiedGroups
 from napari_intrinsic.kernels import multigrid as kernel
 from napari_intrinsic.kernels.multigrid import BORDER, STRIP
-from napari_intrinsic.progress import report
+from napari_intrinsic.progress import report, worker_count
 
 
 class Multigrid:
@@ -24,13 +26,19 @@ class Multigrid:
     overwrites, so one instance serves one thread.
     """
 
-    def __init__(self, graph: np.ndarray) -> None:
+    def __init__(self, graph: np.ndarray, pool: ThreadPoolExecutor | None = None) -> None:
         self._shape = graph.shape[1:]
         height, width = (size - 2 * BORDER for size in self._shape)
         coarse_shape = ((height + 1) // 2 + 2 * BORDER, (width + 1) // 2 + 2 * BORDER)
         self._strips = -(-height // STRIP)
-        pivots, self._guess, self._out = np.zeros((3, *self._shape), np.float32)
-        block = np.zeros((15, *coarse_shape), np.float32)
+        self._threads = min(worker_count(), self._strips)
+        # A cycle has dozens of short steps. On a busy machine the spinning threads of
+        # ``prange`` lose a time slice at each, and sleeping ones do not.
+        if pool is None and self._threads > 1:
+            pool = ThreadPoolExecutor(self._threads - 1)
+        self._pool = pool
+        pivots, self._guess, self._out = np.full((3, *self._shape), 0, np.float32)
+        block = np.full((15, *coarse_shape), 0, np.float32)
         basis, coarse, self._coarse_right = block[:9], block[9:14], block[14]
         self._arrays = (graph, pivots, basis, coarse)
         self._run(kernel.FACTORISE, pivots, pivots)
@@ -38,16 +46,27 @@ class Multigrid:
         report(0.0)
         if max(height, width) > 1:
             self._run(kernel.COARSEN, pivots, pivots)
-            self._coarser = Multigrid(coarse)
+            self._coarser = Multigrid(coarse, pool)
 
     def _run(self, step: int, right: np.ndarray, out: np.ndarray) -> None:
         self._launch(step, *self._arrays, right, self._guess, out)
 
     def _launch(self, *arguments: int | np.ndarray) -> None:
-        if self._strips == 1:
-            kernel.run_strip(0, *arguments)
-        else:
-            kernel.run_strips(self._strips, *arguments)
+        if self._pool is None or self._threads == 1:
+            for strip in range(self._strips):
+                kernel.run_strip(strip, *arguments)
+            return
+        waiting = iter(range(self._strips))
+
+        def work() -> None:
+            for strip in waiting:
+                kernel.run_strip(strip, *arguments)
+
+        others = [self._pool.submit(work) for _ in range(self._threads - 1)]
+        work()
+        for other in others:
+            if not other.cancel():
+                other.result()
 
     def multiply(self, vector: np.ndarray, graph: np.ndarray | None = None) -> np.ndarray:
         """Apply the Laplacian of this graph, or of another of its shape."""

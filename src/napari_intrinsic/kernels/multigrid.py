@@ -8,17 +8,16 @@ Every array has a border of two pixels that stay zero, so no loop has an edge ca
 Coarse pixel ``(Y, X)`` lies on fine pixel ``(2Y - 2, 2X - 2)``. ``basis[:, Y, X]`` is the
 3×3 patch, flattened, that it spreads to around there.
 
-All steps take the same arguments, so that one parallel loop serves them all: each
-further one would take seconds to compile.
+All steps take the same arguments, so that there is one entry point to compile.
 """
 
 import numpy as np
-from numba import prange, uintp
+from numba import njit, uintp
 
-from napari_intrinsic.kernels.driver import helper, parallel, serial
+from napari_intrinsic.kernels.driver import helper, serial
 
 BORDER = 2
-STRIP = 256
+STRIP = 128
 DIRECTIONS = np.array([(0, 0), (0, 1), (1, 0), (1, 1), (1, -1)])
 FACTORISE, COARSEN, MULTIPLY, PRESMOOTH, RESTRICT, PROLONG, POSTSMOOTH = range(7)
 
@@ -98,9 +97,10 @@ def _interpolate(
                 total[x] += weight[2 * x]
                 pull[x] += weight[2 * x] * share[x]
         out = basis[3 * a + b + 4, coarse_y, BORDER:]
-        low, high = (0.0, 1.0) if place < 4 else (-1.0, 2.0)
+        # Limiting a corner would stop the patches from adding up to 1.
+        low, high = (0.0, 1.0) if place < 4 else (-np.inf, np.inf)
         for x in range(width):
-            out[x] = min(max(pull[x] / total[x], low), high) if total[x] > 1e-20 else 0.0
+            out[x] = min(max(pull[x] / total[x], low), high) if abs(total[x]) > 1e-20 else 0.0
 
 
 @helper
@@ -159,7 +159,8 @@ def _multiply(y: int, graph: np.ndarray, image: np.ndarray, out: np.ndarray) -> 
             out[x] += onward[x] * (here[x] - ahead[x]) + back[x] * (here[x] - behind[x])
 
 
-@helper
+# Free reassociation would fold the chain back into one long one.
+@njit(fastmath={"contract"}, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 def _carry(values: np.ndarray, gains: np.ndarray, first: int, step: int, count: int) -> None:
     """Add ``gain · previous`` to each value in turn, four at a time to shorten the chain."""
     previous = np.float32(0)
@@ -217,9 +218,11 @@ def _smooth(
             result, wanted = out[y, BORDER:], right[y, BORDER:]
             for x in range(width):
                 gains[x] = beside[x] * inverse[x]
-                if backward:
+            if backward:
+                for x in range(width):
                     values[x] = result[x] - total[x] * inverse[x]
-                else:
+            else:
+                for x in range(width):
                     values[x] = (wanted[x] - total[x]) * inverse[x]
             _carry(row[0], row[1], 4 + backward * (width - 1), 1 - 2 * backward, width)
             base = guess[y if backward and not from_zero else 0, BORDER:]
@@ -309,10 +312,3 @@ def run_strip(
             _prolong(y, basis, right, out)
     else:
         _smooth(first, stop, graph, pivots, right, guess, out, row, step == PRESMOOTH)
-
-
-@parallel
-def run_strips(start, stop, step, graph, pivots, basis, coarse, right, guess, out):  # type: ignore[no-untyped-def]
-    """Do one step on every strip."""
-    for strip in prange(start, stop):
-        run_strip(np.intp(strip), step, graph, pivots, basis, coarse, right, guess, out)
