@@ -1,8 +1,11 @@
-"""Sample images that need no download: CC0 photographs bundled with scikit-image."""
+"""Sample images that need no download: CC0 photographs from scikit-image, and drawn scenes."""
 
 import numpy as np
 from numpy.typing import NDArray
-from skimage import data
+from scipy import ndimage
+from skimage import data, draw
+
+from napari_intrinsic.synthetic.fields import vignette
 
 
 def photograph() -> NDArray[np.uint8]:
@@ -19,8 +22,37 @@ def noisy_photograph() -> NDArray[np.uint8]:
     The (512, 512) photograph is by Lav Varshney, who released it as CC0. Photon noise
     and read noise are simulated, with a fixed seed.
     """
+    return _recorded(data.camera(), gain=2.0, read_noise=6.0)
+
+
+def grainy_photograph() -> NDArray[np.uint8]:
+    """Return `photograph` with a little simulated noise, so that it has all three layers."""
+    return _recorded(photograph(), gain=0.3, read_noise=3.0)
+
+
+def _recorded(image: NDArray[np.uint8], *, gain: float, read_noise: float) -> NDArray[np.uint8]:
     rng = np.random.default_rng(0)
-    gain, read_noise = 2.0, 6.0
-    photons = rng.poisson(data.camera() / gain)
+    photons = rng.poisson(image / gain)
     recorded = gain * photons + rng.normal(0, read_noise, photons.shape)
     return np.clip(recorded.round(), 0, 255).astype(np.uint8)
+
+
+def uneven_cells() -> NDArray[np.uint16]:
+    """Return a simulated time lapse of 48 equally bright nuclei, as (8, 384, 512).
+
+    The light falls to a fifth in one corner, the dye bleaches by 7% a frame, and the
+    camera adds an offset of 100.
+    """
+    rng = np.random.default_rng(0)
+    shape = (384, 512)
+    light = np.exp(vignette(shape, 0.4, centre=(-0.2, -0.3)))
+    centres = (np.indices((6, 8)).reshape(2, -1).T + rng.uniform(0.3, 0.7, (48, 2))) * 64
+    outlines = np.column_stack([rng.uniform(9, 15, (48, 2)), rng.uniform(0, np.pi, 48)])
+    frames = []
+    for time in range(8):
+        dye = np.full(shape, 500.0)
+        centres += rng.normal(0, 1, centres.shape)
+        for centre, (*radii, angle) in zip(centres, outlines, strict=True):
+            dye[draw.ellipse(*centre, *radii, shape=shape, rotation=angle)] = 1400
+        frames.append(100 + rng.poisson(ndimage.gaussian_filter(dye, 1) * light * 0.93**time))
+    return np.array(frames, np.uint16)

@@ -2,6 +2,8 @@
 
 import napari
 
+from napari_intrinsic.samples import grainy_photograph
+
 
 def open_demo(viewer: napari.Viewer | None = None) -> napari.Viewer:
     """Open the sample with the Decompose widget, which starts on it at once.
@@ -10,7 +12,7 @@ def open_demo(viewer: napari.Viewer | None = None) -> napari.Viewer:
     """
     viewer = napari.Viewer(title="napari-intrinsic") if viewer is None else viewer
     _, widget = viewer.window.add_plugin_dock_widget("napari-intrinsic", "Decompose")
-    viewer.open_sample("napari-intrinsic", "photograph")
+    viewer.add_image(grainy_photograph(), name="grainy coffee", rgb=True)
     widget.grid.value = True
     widget.run()
     return viewer

@@ -84,6 +84,8 @@ def test_a_missing_folder_to_save_in_is_found_before_training(widget, press, not
     assert "missing" in notices[0].message
 
 
-def test_the_prototypes_become_a_layer(model, widget, press):
+def test_the_prototypes_become_a_layer_beside_the_images(model, widget, press):
     press(widget, "Show prototypes")
-    assert model.layers["prototypes"].data.std() > 0
+    image, _, sheet = model.layers
+    assert sheet.data.std() > 0
+    assert sheet.extent.world[0, -1] > image.extent.world[1, -1]

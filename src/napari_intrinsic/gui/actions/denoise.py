@@ -43,6 +43,8 @@ def describe_noise(profiles: Any) -> str:
     sigmas = [profile.sigma for profile in np.ravel([profiles]) if profile is not None]
     if not sigmas:
         return ""
+    if not any(sigmas):
+        return "No noise was found."
     low, high = (
         np.format_float_positional(sigma, precision=3, fractional=False, trim="-")
         for sigma in (min(sigmas), max(sigmas))

@@ -150,7 +150,9 @@ def region_on_screen(layer: Image, dims: Dims, level: int, longest: int) -> Regi
     region = list(plane_on_screen(layer, dims, level))
     zoom = layer.downsample_factors[layer.data_level] / layer.downsample_factors[level]
     for axis in displayed_axes(layer, dims):
-        first, last = layer.corner_pixels[:, axis]
+        # A view in 3D has no corners on the plane.
+        whole = (0, layer.level_shapes[layer.data_level][axis] - 1)
+        first, last = layer.corner_pixels[:, axis] if dims.ndisplay == 2 else whole
         length = layer.level_shapes[level][axis]
         if first == last and length > 1:
             raise ValueError("The image is out of view. Move it into view to preview it.")

@@ -1,6 +1,6 @@
 """The frame of every widget that turns an image layer into new layers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -38,8 +38,8 @@ class LayerPanel(Panel):
         self.results: list[Layer] = []
         """The layers of the last run."""
         self.showing_preview = False
-        self._running: Request | None = None
-        self._last: Request | None = None
+        self._running_on: Hashable = None
+        self._last_call = ""
         self._hidden_before_grid: list[Layer] = []
         self._make_source_controls()
         self._make_result_controls()
@@ -175,7 +175,7 @@ class LayerPanel(Panel):
         """Compute a request in the worker. `unrecorded` is as for `Request.compute`."""
         work = partial(request.compute, **unrecorded)
         self.runner.start(work, partial(self._show, request, preview=preview))
-        self._running = request
+        self._running_on = request.source.source_id
 
     def _show(self, request: Request, outcome: Outcome, *, preview: bool) -> None:
         layers = request.layers(outcome, preview=preview)
@@ -183,7 +183,7 @@ class LayerPanel(Panel):
         self.results = show_results(
             self.viewer, layers, request.source.source_id, self.task, preview=preview
         )
-        self._last, self.showing_preview = request, preview
+        self._last_call, self.showing_preview = request.python_call(), preview
         self.copy_button.enabled = self.save_button.enabled = True
         if self.grid.value:
             self._reveal_results()
@@ -193,7 +193,7 @@ class LayerPanel(Panel):
         self.finished(request, outcome)
 
     def _on_layer_removed(self, event: Any) -> None:
-        if self._running and event.value.unique_id == self._running.source.source_id:
+        if event.value.unique_id == self._running_on:
             self.cancel()
         self.results = [layer for layer in self.results if layer in self.viewer.layers]
         self._hidden_before_grid = [
@@ -225,11 +225,13 @@ class LayerPanel(Panel):
 
     def copy_call(self) -> None:
         """Put the code that repeats the last run on the clipboard."""
-        if self._last is not None and (clipboard := QApplication.clipboard()):
-            clipboard.setText(self._last.python_call())
+        if clipboard := QApplication.clipboard():
+            clipboard.setText(self._last_call)
             self.say("Copied. Paste it into napari's console or a script.")
 
     def _ask_to_save(self) -> None:
+        if self.runner.busy:
+            raise ValueError("Wait for the run to end, or cancel it, before saving.")
         if folder := QFileDialog.getExistingDirectory(self.native, "Save the results in"):
             self.save(folder)
 
@@ -237,4 +239,4 @@ class LayerPanel(Panel):
         """Write the last results to a folder, in the worker."""
         work = partial(write_files, planned_files(self.results, folder))
         self.runner.start(work, lambda paths: self.say(f"Saved {len(paths)} files in {folder}."))
-        self._running = None
+        self._running_on = None

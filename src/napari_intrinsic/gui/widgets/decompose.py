@@ -22,6 +22,7 @@ from napari_intrinsic.gui.scripting import Request
 
 MODELS = {
     "Relief and shadows on objects": "surface",
+    "Uneven lighting: microscope, scan, page": "illumination",
     "Baseline: Retinex": "retinex",
     "Baseline: colour Retinex": "colour-retinex",
     "Baseline: homomorphic filter": "homomorphic",
@@ -38,6 +39,7 @@ class DecomposeWidget(LayerPanel):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self._solved: Any = None
+        self.image.changed.connect(self._free_experts_output)
         self.model = ModelChoice(
             MODELS,
             ["surface", "illumination"],
@@ -136,6 +138,9 @@ class DecomposeWidget(LayerPanel):
     def finished(self, request: Request, outcome: Outcome) -> None:
         """Keep the experts' output."""
         self._solved = outcome.extra
+
+    def _free_experts_output(self) -> None:
+        self._solved = None
 
     def solve_again(self) -> None:
         """Repeat the last run or preview, with the experts' output if it still holds."""

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from magicgui.types import FileDialogMode
 from magicgui.widgets import CheckBox, FileEdit, SpinBox, Widget
 from napari.components import ViewerModel
@@ -194,10 +195,18 @@ class TrainWidget(Panel):
 
     def _add_sheet(self, drawn: tuple[NDArray, str]) -> None:
         sheet, digest = drawn
-        record = provenance("prototype_sheet", {}, digest)
+        # It belongs to no image, so it stands beside them all, and as tall.
+        (top, _), (bottom, right) = np.nan_to_num(self.viewer.layers.extent.world[:, -2:])
+        scale = (bottom - top) / len(sheet) or 1
         self.viewer.add_image(
-            sheet, name="prototypes", contrast_limits=(0, 1), metadata={METADATA_KEY: record}
+            sheet,
+            name="prototypes",
+            scale=(scale, scale),
+            translate=(top, right + (bottom - top) / 20),
+            contrast_limits=(0, 1),
+            metadata={METADATA_KEY: provenance("prototype_sheet", {}, digest)},
         )
+        self.viewer.reset_view()
         self.say("The most trusted prototype is at the top left.")
 
 
