@@ -10,12 +10,13 @@ from contextlib import suppress
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
+from napari_intrinsic.engine.islands import Islands
 from napari_intrinsic.progress import report
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
 # No single pixel may be off by more than this many tolerances, so thin parts count too.
-_WORST_PIXEL = 10
+_WORST_PIXEL = 15
 
 
 class _Finished(Exception):  # noqa: N818 - not an error
@@ -25,7 +26,7 @@ class _Finished(Exception):  # noqa: N818 - not an error
 def conjugate_gradients(
     multiply: Operator,
     precondition: Operator,
-    centre: Operator,
+    islands: Islands,
     right: np.ndarray,
     start: np.ndarray | None,
     *,
@@ -34,7 +35,7 @@ def conjugate_gradients(
 ) -> tuple[np.ndarray, int, bool]:
     """Solve to a relative RMS error, and return the solution, the iterations and success.
 
-    `centre` removes from a solution the constants that should not count towards its size.
+    The free constants of the islands count neither as error nor towards the solution's size.
     """
     sizes: list[float] = []
     correction = solution = np.zeros(right.size, right.dtype) if start is None else start
@@ -43,7 +44,7 @@ def conjugate_gradients(
     def watched(residual: np.ndarray) -> np.ndarray:
         nonlocal correction, converged
         correction = precondition(residual)
-        sizes.append(float(np.linalg.norm(correction)))
+        sizes.append(islands.spread(correction))
         if not 0 < sizes[-1] < np.inf:
             converged = sizes[-1] == 0
             raise _Finished
@@ -53,16 +54,16 @@ def conjugate_gradients(
         nonlocal solution, converged, scale, done
         solution = current
         if len(sizes) % 8 == 1:
-            scale = float(np.linalg.norm(centre(current.copy())))
+            scale = float(np.linalg.norm(islands.centre(current.copy())))
         # Slow convergence means that the preconditioner underrates some of the error.
         back = min(len(sizes) - 1, 4)
         rate = min((sizes[-1] / sizes[-1 - back]) ** (1 / back), 0.9) if back else 0.9
-        allowed = tolerance * scale / max(1, 2 * rate / (1 - rate) ** 2)
+        allowed = tolerance * scale / max(1.5, 1.5 * rate / (1 - rate) ** 2)
         done = min(1, max(done, np.log(sizes[-1] / (scale or 1)) / np.log(tolerance / 100)))
         report(done)
         if sizes[-1] <= allowed:
-            worst = max(correction.max(), -correction.min()) * np.sqrt(right.size)
-            if worst <= _WORST_PIXEL * max(allowed, tolerance * scale):
+            worst = np.ptp(correction) / 2 * np.sqrt(right.size)
+            if worst <= _WORST_PIXEL * tolerance * scale:
                 converged = True
                 raise _Finished
 

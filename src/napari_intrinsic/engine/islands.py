@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from napari_intrinsic.engine.grid import inside
 from napari_intrinsic.engine.ties import TiedGroups
 
 
@@ -14,11 +15,16 @@ class Islands:
     ----------
     pins : ndarray of int
         One well-linked pixel of each island that nothing ties to the ground.
+    whole : bool
+        Whether every pixel is linked to all its neighbours.
     """
 
     def __init__(self, graph: np.ndarray, tied: TiedGroups | None) -> None:
         stride = graph.shape[2]
         ground, east, south = (graph > 0).reshape(3, -1)
+        height, width = inside(graph).shape[1:]
+        link_count = np.count_nonzero(east) + np.count_nonzero(south)
+        self.whole = link_count == 2 * height * width - height - width
         alive = ground | east | south
         alive[1:] |= east[:-1]
         alive[stride:] |= south[:-stride]
@@ -41,6 +47,7 @@ class Islands:
         self._sizes = np.bincount(self._island, self._lengths)
         self._free = np.bincount(self._island, np.logical_or.reduceat(ground, self._starts)) == 0
         self._dead = ~alive
+        self._floating = np.count_nonzero(alive) if self._free.all() else 0
 
         strength = (graph[1] + graph[2]).ravel()
         if tied is not None:
@@ -67,6 +74,13 @@ class Islands:
         sums = np.bincount(self._island, np.add.reduceat(flat, self._starts, dtype=float))
         means = (sums / self._sizes * self._free).astype(flat.dtype)
         return self._add(flat, -means)
+
+    def spread(self, flat: np.ndarray) -> float:
+        """Bound the norm of `centre`'s result cheaply, for a vector that is 0 off the links."""
+        square = float(flat @ flat)
+        constant = float(flat.sum()) ** 2 / self._floating if self._floating else 0.0
+        # Below this share, the difference would be rounding error.
+        return max(square - constant, 1e-3 * square) ** 0.5
 
     def level(self, flat: np.ndarray) -> np.ndarray:
         """Shift each free island to be 0 at its pin, as a solution is, in place."""

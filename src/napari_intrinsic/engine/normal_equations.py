@@ -62,7 +62,8 @@ class NormalEquations:
             parts = (across, self._weights[1, :-1])
             if all(part.size and 0 < part[0, 0] == part.min() == part.max() for part in parts):
                 return ["cosine"]
-        if pixels <= (_DIRECT_LINKS if self._links_only else _DIRECT_STENCILS):
+        thin = min(self._weights.shape[1:]) <= 2
+        if thin or pixels <= (_DIRECT_LINKS if self._links_only else _DIRECT_STENCILS):
             return ["direct"]
         few_ties = self._tied is None or len(self._tied.sizes) <= _MULTIGRID_GROUPS
         methods = ["multigrid"] if self._weakest >= _MULTIGRID_LINK and few_ties else []
@@ -107,12 +108,12 @@ class NormalEquations:
         if self.method == "direct":
             return self._direct(right)
         if self.method == "multigrid":
-            # The weaker the links, the more of the error can hide from the coarse grids.
-            tolerance *= min(1, self._weakest / _FLOAT32_LINK) ** 1.5
+            # Behind weak or missing links, some of the error hides from the coarse grids.
+            tolerance *= min(1 if self.islands.whole else 0.15, (self._weakest / 4e-3) ** 0.65)
         solution, iterations, converged = conjugate_gradients(
             self._multiply,
             self._multigrid if self.method == "multigrid" else self._elimination,
-            self.islands.centre,
+            self.islands,
             right,
             start,
             tolerance=tolerance,

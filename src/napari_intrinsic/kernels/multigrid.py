@@ -73,9 +73,8 @@ def _interpolate(
     """
     width = basis.shape[2] - 2 * BORDER
     centre, pull, total = basis[4, coarse_y, BORDER:], row[0], row[1]
-    linked = pivots[2 * coarse_y - 2, BORDER:]
     for x in range(width):
-        centre[x] = linked[2 * x] > 0
+        centre[x] = 1
     for place in range(8):
         a, b = _PATCH[place, 0], _PATCH[place, 1]
         y = 2 * coarse_y - 2 + a
@@ -86,9 +85,14 @@ def _interpolate(
             plane, back = link // 2, link % 2
             dy, dx = DIRECTIONS[plane, 0], DIRECTIONS[plane, 1]
             to_a, to_b = a + a * a * dy * (1 - 2 * back), b + b * b * dx * (1 - 2 * back)
-            if to_a == a and to_b == b:
-                continue
             weight = graph[plane, y - back * dy, BORDER + b - back * dx :]
+            if to_a == a and to_b == b:
+                # A pixel linked only across the line follows both ends equally. If it
+                # followed neither, it would hold its whole island still.
+                for x in range(width):
+                    total[x] += 2e-6 * abs(weight[2 * x])
+                    pull[x] += 1e-6 * abs(weight[2 * x])
+                continue
             inside = max(abs(to_a), abs(to_b)) < 2
             share = (
                 basis[3 * to_a + to_b + 4, coarse_y, BORDER:] if inside else basis[0, 0, BORDER:]
@@ -101,6 +105,9 @@ def _interpolate(
         low, high = (0.0, 1.0) if place < 4 else (-np.inf, np.inf)
         for x in range(width):
             out[x] = min(max(pull[x] / total[x], low), high) if abs(total[x]) > 1e-20 else 0.0
+    linked = pivots[2 * coarse_y - 2, BORDER:]
+    for x in range(width):
+        centre[x] = linked[2 * x] > 0
 
 
 @helper
