@@ -17,6 +17,8 @@ Operator = Callable[[np.ndarray], np.ndarray]
 
 # No single pixel may be off by more than this many tolerances, so thin parts count too.
 _WORST_PIXEL = 15
+# A solve that takes more iterations than this has slow modes that its rate does not show.
+_BRISK = 30
 
 
 class _Finished(Exception):  # noqa: N818 - not an error
@@ -59,6 +61,7 @@ def conjugate_gradients(
         back = min(len(sizes) - 1, 4)
         rate = min((sizes[-1] / sizes[-1 - back]) ** (1 / back), 0.9) if back else 0.9
         allowed = tolerance * scale / max(1.5, 1.5 * rate / (1 - rate) ** 2)
+        allowed /= min(max(len(sizes) / _BRISK, 1) ** 5, 30)
         done = min(1, max(done, np.log(sizes[-1] / (scale or 1)) / np.log(tolerance / 100)))
         report(done)
         if sizes[-1] <= allowed:

@@ -15,8 +15,8 @@ _NODES_BETWEEN_REPORTS = 1 << 18
 
 def _ranks(shape: tuple[int, ...], tied: TiedGroups | None) -> np.ndarray:
     """Order the pixels like a chessboard at every scale, with each tied group as one node."""
-    y, x = np.ogrid[: shape[0], : shape[1]]
-    spacing = (y | x) & -(y | x)
+    y, x = np.arange(shape[0], dtype=np.int32)[:, None], np.arange(shape[1], dtype=np.int32)
+    spacing = (y | x) & np.negative(y | x)
     stage = (2 * np.frexp(spacing)[1] + ((y & x & spacing) != 0)).astype(np.uint8).ravel()
     if tied is not None:
         stage[tied.pixels] = 255

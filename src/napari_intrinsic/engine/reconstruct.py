@@ -99,7 +99,8 @@ class LeastSquares:
     def _right_side(
         self, values: np.ndarray, offset: np.ndarray | None, precision: type
     ) -> np.ndarray:
-        right, pull = self._frame(0, precision), np.empty(self._shape, precision)
+        right = self._frame(0, precision)
+        pull = np.empty(self._shape, right.dtype)
         for constraint, wanted, weight, active in zip(
             self.constraints, values, self._weights, self.active, strict=True
         ):
@@ -220,10 +221,11 @@ def reconstruct(
         typical = np.abs(problem.misfit(image, values)[trusted]).sum() / max(trusted.sum(), 1)
         for turn, corner in enumerate(typical * _L1_CORNERS if typical else (), 1):
             with span(turn * share, (turn + 1) * share):
+                last = turn == len(_L1_CORNERS)
                 # The floor keeps outliers from widening the range of weights without end.
                 trust = corner / np.fmax(np.abs(problem.misfit(image, values)), corner)
                 problem = LeastSquares(constraints, weights * trust.clip(1e-3), valid, ties)
-                image = problem.solve(values, image, tolerance)
+                image = problem.solve(values, image, tolerance * (1 if last else 5))
     if valid is not None and not valid.all():
         problem.join_islands(image, valid)
         fill_smoothly(image, valid)

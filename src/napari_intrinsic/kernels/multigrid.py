@@ -71,7 +71,7 @@ def _interpolate(
     A pixel between two coarse ones takes its neighbours across that line to equal
     those on it (Dendy, 1982).
     """
-    width = basis.shape[2] - 2 * BORDER
+    width, last_row = basis.shape[2] - 2 * BORDER, basis.shape[1] - BORDER - 1
     centre, pull, total = basis[4, coarse_y, BORDER:], row[0], row[1]
     for x in range(width):
         centre[x] = 1
@@ -87,10 +87,11 @@ def _interpolate(
             to_a, to_b = a + a * a * dy * (1 - 2 * back), b + b * b * dx * (1 - 2 * back)
             weight = graph[plane, y - back * dy, BORDER + b - back * dx :]
             if to_a == a and to_b == b:
-                # A pixel linked only across the line follows both ends equally. If it
-                # followed neither, it would hold its whole island still.
+                # A pixel linked only across the line follows what ends it has. If it
+                # followed none, it would hold its whole island still.
                 for x in range(width):
-                    total[x] += 2e-6 * abs(weight[2 * x])
+                    last = (b == 1 and x == width - 1) or (a == 1 and coarse_y == last_row)
+                    total[x] += 1e-6 * abs(weight[2 * x]) * (1 if last else 2)
                     pull[x] += 1e-6 * abs(weight[2 * x])
                 continue
             inside = max(abs(to_a), abs(to_b)) < 2

@@ -69,8 +69,8 @@ def integrate(
     if valid is not None and not valid.any():
         raise ValueError("The mask is empty. Mark at least one pixel, or leave the mask out.")
     with job(workers=workers, progress=progress):
-        trust = _maps(*_weight_pair(weights, dx, dy), shape)
-        values = _maps(dx, dy, shape)
+        wx, wy = _weight_pair(weights, dx, dy)
+        values, trust = _maps(dx, dy, shape), _maps(wx, wy, shape)
         image = reconstruct(GRADIENT, values, trust, valid, norm=norm, tolerance=tolerance)
         if valid is not None:
             image -= image.mean(where=valid, dtype=float)
