@@ -24,3 +24,12 @@ from .training.train import TrainingState as TrainingState
 from .training.train import train as train
 from .tasks.weiss import weiss_decompose as weiss_decompose
 from .tasks.integrate import integrate as integrate
+from .tasks.illumination.correction import correct_illumination as correct_illumination
+from .tasks.illumination.correction import estimate_dark as estimate_dark
+from .tasks.illumination.correction import estimate_illumination as estimate_illumination
+from .stereo.light_files import read_lights as read_lights, write_lights as write_lights
+from .stereo.result import StereoResult as StereoResult
+from .stereo.solve import (
+    lights_from_sphere as lights_from_sphere,
+    photometric_stereo as photometric_stereo,
+)

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from napari_intrinsic.engine.experts import evaluate_samples, prototype_mixture, window
+from napari_intrinsic.kernels import driver
 from napari_intrinsic.progress import job
 
 
@@ -28,12 +29,15 @@ def test_kernel_matches_numpy(shape, options):
     np.testing.assert_allclose(run(mixture, state), apply_mixture(mixture, state), 1e-4, 1e-4)
 
 
-def test_threads_do_not_change_a_single_bit():
+def test_threads_do_not_change_a_single_bit(monkeypatch):
+    monkeypatch.setattr(driver, "_WORTH_A_THREAD", 1)
     rng = np.random.default_rng(1)
     mixture, state = random_mixture(rng), rng.standard_normal((4, 257, 301), np.float32)
     with job(workers=1):
         alone = run(mixture, state)
     with job(workers=2):
+        np.testing.assert_array_equal(run(mixture, state), alone)
+        monkeypatch.setattr(driver, "_prange_is_safe", lambda: False)
         np.testing.assert_array_equal(run(mixture, state), alone)
 
 

@@ -12,7 +12,10 @@ import numpy as np
 
 from napari_intrinsic.engine.experts import Mixture
 from napari_intrinsic.engine.pyramid import add_enlarged, shrink
-from napari_intrinsic.progress import span
+from napari_intrinsic.kernels.driver import in_threads
+from napari_intrinsic.progress import report, span
+
+_WORTH_COPYING = 2**21  # Values for each thread.
 
 
 def moves(stages: Sequence[Mixture]) -> Iterator[Mixture | int]:
@@ -37,11 +40,12 @@ def run_cascade(
     done = 0.0
     finer: list[tuple[np.ndarray, np.ndarray, set[int]]] = []
     for move in moves(stages):
+        report(done)
         if inputs is not None:
             inputs.append(state)
         if isinstance(move, Mixture):
-            out = state.copy() if move.reads_its_targets or inputs is not None else state
-            with span(done, done := done + 4.0**-move.level / work):
+            out = _copy(state) if move.reads_its_targets or inputs is not None else state
+            with span(done, done := min(done + 4.0**-move.level / work, 1.0)):
                 move.evaluate(state, out)
             state = out
             for _, _, written in finer:
@@ -49,7 +53,7 @@ def run_cascade(
         elif move == 1:
             needed = [stage.channels for stage in stages if stage.level == len(finer) + 1]
             coarse = shrink(state, max(needed, default=0))
-            finer.append((state, coarse[: len(state)].copy(), set()))
+            finer.append((state, _copy(coarse[: len(state)]), set()))
             state = coarse
         else:
             fine, before, written = finer.pop()
@@ -57,3 +61,13 @@ def run_cascade(
             add_enlarged(change, fine, written & set(range(len(fine))))
             state = fine
     return state
+
+
+def _copy(state: np.ndarray) -> np.ndarray:
+    """Copy on several threads, as one alone would take a sixth of a cascade's time."""
+    out = np.empty_like(state)
+    threads = min(len(state), state.size // _WORTH_COPYING)
+    in_threads(
+        lambda start, stop: np.copyto(out[start:stop], state[start:stop]), len(state), threads
+    )
+    return out

@@ -166,7 +166,8 @@ class Mixture:
             for first in range(0, len(turn), _RUNS_PER_REPORT)
         ]
         for batch in steps(batches):
-            kernel.evaluate(len(batch), batch, state, self.layout, self.matrices, out)
+            cost = np.diff(batch).sum() * sum(matrix.size for matrix in self.matrices)
+            kernel.evaluate(len(batch), batch, state, self.layout, self.matrices, out, cost=cost)
 
 
 def window(channels: Iterable[int], radius: int = 0, step: int = 1) -> np.ndarray:

@@ -7,6 +7,8 @@ import numpy as np
 
 from napari_intrinsic.kernels.resample import BAND, Blend, resample
 
+_COST = 100  # A value takes as long to move as this many of the experts' multiply-adds.
+
 
 @lru_cache(maxsize=128)
 def shrinking(size: int) -> Blend:
@@ -28,12 +30,19 @@ def shrink(fine: np.ndarray, channels: int = 0) -> np.ndarray:
     """Average over 2×2 pixels. Zeros make up any further `channels`."""
     rows, columns = map(shrinking, fine.shape[1:])
     coarse = np.zeros((max(channels, len(fine)), len(rows[0]), len(columns[0])), np.float32)
-    resample(-(-len(rows[0]) // BAND), np.arange(len(fine)), fine, rows, columns, coarse)
+    _add_resampled(fine, rows, columns, coarse, range(len(fine)))
     return coarse
 
 
 def add_enlarged(coarse: np.ndarray, fine: np.ndarray, channels: Iterable[int]) -> None:
     """Interpolate some channels of `coarse`, and add them to those of `fine`."""
     rows, columns = map(enlarging, fine.shape[1:])
+    _add_resampled(coarse, rows, columns, fine, channels)
+
+
+def _add_resampled(
+    source: np.ndarray, rows: Blend, columns: Blend, out: np.ndarray, channels: Iterable[int]
+) -> None:
     chosen = np.fromiter(channels, np.int64)
-    resample(-(-fine.shape[1] // BAND), chosen, coarse, rows, columns, fine)
+    cost = _COST * len(chosen) * max(source[0].size, out[0].size)
+    resample(-(-out.shape[1] // BAND), chosen, source, rows, columns, out, cost=cost)

@@ -6,6 +6,7 @@ child. There the same function runs as a serial build on a thread pool.
 """
 
 import logging
+import math
 import multiprocessing
 import os
 from collections.abc import Callable
@@ -21,6 +22,8 @@ from napari_intrinsic.progress import worker_count
 
 # Full fastmath would make isnan false.
 _FASTMATH = {"reassoc", "contract", "nsz", "arcp", "afn"}
+# Multiply-adds. For less, waking a thread can lose a time slice and so more than it gains.
+_WORTH_A_THREAD = 3e8
 _IMPORTING_PROCESS = os.getpid()
 
 logger = logging.getLogger("napari_intrinsic")
@@ -59,7 +62,8 @@ class parallel:  # noqa: N801 - used as a decorator
     """Compile ``function(start, stop, ...)``, a loop over ``prange(start, stop)``.
 
     Call the result with the number of blocks in place of ``start, stop``. A block's
-    result must not depend on which thread takes it.
+    result must not depend on which thread takes it. The keyword `cost`, a rough count of
+    multiply-adds, keeps short calls on few threads.
     """
 
     def __init__(self, function: Any) -> None:
@@ -70,21 +74,35 @@ class parallel:  # noqa: N801 - used as a decorator
         self._parallel = _jit(function, parallel=True)
         self.__doc__ = function.__doc__
 
-    def __call__(self, blocks: int, *arguments: Any) -> None:
-        threads = max(1, min(worker_count(), numba.config.NUMBA_NUM_THREADS, blocks))
-        if _prange_is_safe():
-            before = numba.get_num_threads()
-            numba.set_num_threads(threads)
-            try:
-                self._parallel(0, blocks, *arguments)
-            finally:
-                numba.set_num_threads(before)
-        elif threads == 1:
-            self._serial(0, blocks, *arguments)
-        else:
-            shares = pairwise(blocks * index // threads for index in range(threads + 1))
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(lambda share: self._serial(*share, *arguments), shares))
+    def __call__(self, blocks: int, *arguments: Any, cost: float = math.inf) -> None:
+        threads = int(min(blocks, cost / _WORTH_A_THREAD))
+        if not _prange_is_safe():
+            in_threads(lambda start, stop: self._serial(start, stop, *arguments), blocks, threads)
+            return
+        before = numba.get_num_threads()
+        numba.set_num_threads(_allowed(threads))
+        try:
+            self._parallel(0, blocks, *arguments)
+        finally:
+            numba.set_num_threads(before)
+
+
+def in_threads(function: Callable[[int, int], object], blocks: int, threads: int) -> None:
+    """Share ``range(blocks)`` among calls of ``function(start, stop)``, which frees the GIL."""
+    threads = _allowed(threads)
+    first, *others = pairwise(blocks * index // threads for index in range(threads + 1))
+    if not others:
+        function(*first)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        running = [pool.submit(function, *share) for share in others]
+        function(*first)
+    for future in running:
+        future.result()
+
+
+def _allowed(threads: int) -> int:
+    return max(1, min(worker_count(), numba.config.NUMBA_NUM_THREADS, threads))
 
 
 def _prange_is_safe() -> bool:

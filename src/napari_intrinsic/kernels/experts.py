@@ -241,7 +241,9 @@ def _through_experts(layout: Layout, transposed: Matrices, block: _Block, slope:
         store(slope.responses, row, repeat(0.0))
     for row in range(layout.gains):
         term, source = load(slope.mixed, row), row % count
-        store(slope.responses, source, load(slope.responses, source) + term * load(block.mixed, row))
+        store(
+            slope.responses, source, load(slope.responses, source) + term * load(block.mixed, row)
+        )
         store(slope.mixed, row, term * load(block.responses, source))
     _multiply(transposed.experts, slope.mixed, slope.shares, no)
     size = len(block.shares) // max(layout.gates, 1)

@@ -15,6 +15,7 @@ from napari_intrinsic.engine.constraints import Constraint, constraint_filters
 from napari_intrinsic.engine.experts import Mixture
 from napari_intrinsic.engine.features import find_features
 from napari_intrinsic.engine.features.cells import from_cells
+from napari_intrinsic.progress import span, steps
 
 TASKS = ("surface", "illumination", "noise", "noise level")
 TARGETS = ("shading", "albedo", "clean")
@@ -160,7 +161,10 @@ class Model:
         -------
         values, weights : (J, H, W) arrays
         """
-        state = run_cascade(self.stages, self._first_state(observed, valid, conditions), inputs)
+        with span(0.0, 0.1):
+            state = self._first_state(observed, valid, conditions)
+        with span(0.1, 1.0):
+            state = run_cascade(self.stages, state, inputs)
         values = state[list(self.values)]
         if self.on_cells:
             values = from_cells(values, valid.shape)
@@ -171,9 +175,11 @@ class Model:
     def _first_state(
         self, observed: np.ndarray, valid: np.ndarray, conditions: Sequence[float]
     ) -> np.ndarray:
-        features = find_features(self.features)(observed, valid)
+        with span(0.0, 0.0):
+            features = find_features(self.features)(observed, valid)
         state = np.zeros((max(self.channels, len(features)), *features.shape[1:]), np.float32)
-        state[: len(features)] = features
+        for channel in steps(range(len(features))):
+            state[channel] = features[channel]
         for channel, value in zip(self.conditions, conditions, strict=False):
             state[channel] = value
         return state

@@ -11,7 +11,7 @@ from napari_intrinsic.models.model import Model
 ModelLike = str | os.PathLike[str] | Model
 
 FOLDER = Path(__file__).with_name("data")
-SHIPPED = ("surface", "noise")
+SHIPPED = ("surface", "illumination", "noise")
 """The trained models that users pick by name."""
 
 

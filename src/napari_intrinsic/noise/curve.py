@@ -154,10 +154,11 @@ def _measure_bins(tiles: np.ndarray) -> np.ndarray:
     Tiles are chosen by some coefficients and measured by others. Noise is independent in
     the two, so the choice does not bias the measurement.
     """
+    tiles = tiles.astype(np.float64)  # Their units are unknown, and squares may not fit float32.
     means, power = tiles.mean(axis=(1, 2)), cosine_power(tiles)
 
     def level(coefficients: np.ndarray) -> np.ndarray:
-        return power @ (coefficients / coefficients.sum()).astype(np.float32)
+        return power @ (coefficients / coefficients.sum())
 
     coarse, fine = level((_ORDER > 0) & (_ORDER <= 4)), level(_ORDER > 5)
     if len(tiles) and np.quantile(coarse - _CORRELATED * fine, 0.1) > 0:

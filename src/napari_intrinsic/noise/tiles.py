@@ -45,7 +45,7 @@ def blockiness(tiles: np.ndarray) -> float:
     """
     if not len(tiles):
         return 1.0
-    steps = np.square(np.diff(tiles, axis=2)).sum(axis=1, dtype=np.float64)
+    steps = np.square(np.diff(tiles, axis=2), dtype=np.float64).sum(axis=1)
     shares = np.mean(steps / (steps.mean(axis=1, keepdims=True) + 1e-300), axis=0)
     return float(max(*(shares[: _PATCH - 1] + shares[_PATCH:]) / 2, shares[_PATCH - 1], 1))
 

@@ -25,3 +25,4 @@ def find_features(name: str) -> Features:
 
 KNOWN |= {"patches.plain", "patches.multiscale", "classic.edges", "classic.low_pass"}
 KNOWN |= {"colour.steps"}
+KNOWN |= {"blocks.statistics"}
