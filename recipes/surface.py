@@ -45,7 +45,7 @@ class Phase:
 
 
 # Many small crops teach edges quickest. Large ones then teach context, and not to drift.
-PHASES = (Phase((50, 50, 60, 80), batch=10, steps=7000, rate=0.03),)
+PHASES = (Phase((50, 50, 60, 80), batch=10, steps=5000, rate=0.035),)
 
 
 def main() -> None:

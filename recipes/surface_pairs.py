@@ -96,7 +96,7 @@ class Examples:
         view = self._real(rng, side) if real else self._rendered(rng, side)
         inside = view[MASK] > 0
         if rng.random() < 0.5:
-            _deepen_shadows(rng, view, log_uniform(rng, 0.9, 1.2 if real else 1.6))
+            _vary_shadows(rng, view, rng.uniform(0.85, 1.2) if real else rng.uniform(0.3, 1.7))
         masked = rng.random() < (0.7 if real else 0.25)
         scored = inside if masked or real else np.ones_like(inside)
         light = _recoloured(rng, view[:3])
@@ -116,8 +116,11 @@ class Examples:
 
     def _rendered(self, rng: Rng, side: int) -> np.ndarray:
         view = self.rendered[rng.integers(len(self.rendered))]
-        zoom = log_uniform(rng, 1, 2.4) if rng.random() < 0.35 else 1
+        zoom = log_uniform(rng, 1, 2.2) if rng.random() < 0.35 else 1
         crop = _crop(rng, view, side, zoom)
+        if rng.random() < 0.15:
+            # Black cloth and lacquer are darker than any of the renderer's pigments.
+            crop[[0, 1, 2, ALBEDO]] *= (crop[ALBEDO] + 1e-3) ** rng.random()
         if rng.random() < 0.35:
             crop[:MASK] = blurred(crop[:MASK], log_uniform(rng, 0.4, 1.0))
         return crop
@@ -151,7 +154,7 @@ def _crop(rng: Rng, view: np.ndarray, side: int, zoom: float) -> np.ndarray:
     return np.maximum(crop[:, :: rng.choice([1, -1])], 0, order="C")
 
 
-def _deepen_shadows(rng: Rng, view: np.ndarray, power: float) -> None:
+def _vary_shadows(rng: Rng, view: np.ndarray, power: float) -> None:
     """Raise the shading to `power`, and light the shadows by the surface's own colour."""
     shading = view[SHADING] / np.quantile(view[SHADING][view[MASK] > 0][::5], 0.95) + 1e-4
     contrast = np.minimum(shading, 1) ** (power - 1)

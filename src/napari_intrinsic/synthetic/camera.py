@@ -59,6 +59,9 @@ def photograph(rng: Rng, light: np.ndarray, *, encoded: float = 0.5) -> tuple[np
     else:
         gamma = rng.uniform(1.4, 2.4)
         image = image.clip(0, 1) ** (1 / gamma)
+    if rng.random() < 0.2:
+        # A punchy tone curve crushes the darkest parts to black.
+        image = np.maximum(image - rng.uniform(0, 0.08), 0)
     if rng.random() < 0.7:
         return through_jpeg(image, int(rng.integers(70, 98))), gamma
     return np.round(image * 255) / 255, gamma

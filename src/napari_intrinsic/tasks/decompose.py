@@ -9,15 +9,20 @@ from typing import Any, Literal
 import numpy as np
 
 from napari_intrinsic.models import Model, ModelLike, resolve
+from napari_intrinsic.noise.removal import remove_noise
 from napari_intrinsic.planes import COLOUR, GREY, RECORD, UNSET, ChannelAxis, Output, map_planes
 from napari_intrinsic.progress import Progress, job, span
+from napari_intrinsic.tasks.hints import obey_hints
+from napari_intrinsic.tasks.illumination.field import plane_field
 from napari_intrinsic.tasks.observation import logarithm, observe
-from napari_intrinsic.tasks.shading import Prediction, Solving, solve_shading
+from napari_intrinsic.tasks.shading import Prediction, Solving, first_solve, normalised, solve
+from napari_intrinsic.tasks.sharpness import predict
 
 Noise = Literal["auto", "off"] | float
 
 # What a pixel is to the solve. Kept as a plane, so that stacks and dask carry it like any other.
 _MASKED, _HOLE, _USABLE = 0, 1, 2
+_BYTES = 170  # For each pixel, at the peak of a solve.
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class _Kept:
     channel_axis: ChannelAxis
     solving: Solving
     roles: Any
+    unhinted: Any  # The log shading before any hints.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,18 +102,23 @@ class Decomposition:
         )
         companions = {"same_albedo": same_albedo, "same_shading": same_shading}
         companions |= {"shading": self.shading, "roles": kept.roles}
-        for index in range(len(kept.model.constraints)):
-            companions[f"value{index}"] = self.constraints[..., index, :, :]
-            companions[f"weight{index}"] = self.weights[..., index, :, :]
+        if solving == kept.solving:
+            companions["unhinted"] = kept.unhinted
+        else:
+            for index in range(len(kept.model.constraints)):
+                companions[f"value{index}"] = self.constraints[..., index, :, :]
+                companions[f"weight{index}"] = self.weights[..., index, :, :]
         with job(workers=workers, progress=progress):
-            shading, albedo = map_planes(
+            shading, albedo, unhinted = map_planes(
                 partial(_solve_plane_again, model=kept.model, solving=solving),
                 self.albedo,
-                (GREY, COLOUR),
+                (GREY, COLOUR, GREY),
                 channel_axis=kept.channel_axis,
                 companions=companions,
+                bytes_per_pixel=_BYTES,
             )
-        return replace(self, shading=shading, albedo=albedo, _kept=replace(kept, solving=solving))
+        kept = replace(kept, solving=solving, unhinted=unhinted)
+        return replace(self, shading=shading, albedo=albedo, _kept=kept)
 
 
 def decompose(
@@ -140,7 +151,8 @@ def decompose(
         is treated alone. Pixels that are NaN, infinite, not above `dark`, or clipped to
         white have no say in the shading, which is filled in there.
     model : str, path or Model
-        "surface", a classic method ("retinex", "colour-retinex", "homomorphic"), or a
+        "surface" for relief and shadows, "illumination" for the uneven light of a microscope,
+        scan or page, a classic method ("retinex", "colour-retinex", "homomorphic"), or a
         model of your own.
     channel_axis : int or None, optional
         The axis of RGB(A) colour. Transparent pixels are masked.
@@ -186,6 +198,12 @@ def decompose(
     _check_noise(noise)
     solving = Solving(norm, whole_edges)
     found = resolve(model, "surface", "illumination")
+    hinted = same_albedo is not None or same_shading is not None
+    if found.task == "illumination" and (hinted or keep_constraints or solving != Solving()):
+        raise ValueError(
+            "Hints, constraint maps, the l1 norm and whole edges are for surfaces. An "
+            "illumination model gives a smooth field: guide it with a mask."
+        )
     maps = Output.maps(len(found.constraints))
     with job(workers=workers, progress=progress):
         layers = map_planes(
@@ -193,14 +211,14 @@ def decompose(
                 _decompose_plane, model=found, noise=noise, solving=solving, keep=keep_constraints
             ),
             image,
-            (GREY, COLOUR, COLOUR, RECORD) + (maps, maps, GREY) * bool(keep_constraints),
+            (GREY, COLOUR, COLOUR, RECORD) + (maps, maps, GREY, GREY) * bool(keep_constraints),
             channel_axis=channel_axis,
             mask=mask,
             dark=dark,
             companions={"same_albedo": same_albedo, "same_shading": same_shading},
-            bytes_per_pixel=100 + 6 * found.channels,
+            bytes_per_pixel=max(_BYTES, 90 + 8 * found.channels),
         )
-    kept = _Kept(found, channel_axis, solving, layers[-1]) if keep_constraints else None
+    kept = _Kept(found, channel_axis, solving, *layers[-2:]) if keep_constraints else None
     result = Decomposition(*layers[:6], _kept=kept)
     return replace(result, noise_profile=None) if noise == "off" else result
 
@@ -230,14 +248,24 @@ def _decompose_plane(
     denoising = 0.0 if noise == "off" else 0.5
     with span(0, denoising):
         clean, removed, profile = _denoised(plane, valid, noise)
+    if model.task == "illumination":
+        with span(denoising, 1):
+            shading = plane_field(plane, valid, model)
+        return shading, np.divide(clean, shading, out=clean), removed, profile
     observed, usable = observe(plane, valid, clean)
-    with span(denoising, halfway := (1 + denoising) / 2):
-        values, weights = model.predict(observed, usable)
-    with span(halfway, 1):
-        prediction = Prediction(model, observed, valid, usable, values, weights)
-        shading = solve_shading(prediction, solving, **hints)
+    with span(denoising, 1):
+        solved = 0.75 if hints else 1.0
+        with span(0, 0.5):
+            prediction = Prediction(model, observed, usable, *predict(model, observed, usable))
+        with span(0.5, solved):
+            unhinted = first_solve(prediction, solving)
+        with span(solved, 1):
+            shading = normalised(obey_hints(unhinted, clean, usable, **hints), valid)
     layers = shading, np.divide(clean, shading, out=clean), removed, profile
-    return (*layers, values, weights, np.add(valid, usable, dtype=np.float32)) if keep else layers
+    if not keep:
+        return layers
+    roles = np.add(valid, usable, dtype=np.float32)
+    return *layers, prediction.values, prediction.weights, roles, unhinted
 
 
 def _denoised(
@@ -246,11 +274,8 @@ def _denoised(
     removed = np.zeros(plane.shape, np.float32)
     if noise == "off":
         return plane, removed, None
-    from napari_intrinsic.noise.removal import remove_noise
-
     clean, profile = remove_noise(plane, valid, sigma=None if noise == "auto" else float(noise))
-    np.subtract(plane, clean, out=removed, where=valid)
-    return np.where(valid, clean, plane), removed, profile
+    return clean, np.subtract(plane, clean, out=removed, where=valid), profile
 
 
 def _solve_plane_again(
@@ -261,16 +286,21 @@ def _solve_plane_again(
     solving: Solving,
     shading: np.ndarray,
     roles: np.ndarray,
+    unhinted: np.ndarray | None = None,
     same_albedo: np.ndarray | None = None,
     same_shading: np.ndarray | None = None,
     **maps: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    clean = np.multiply(albedo, shading, out=albedo)
-    values, weights = (
-        np.stack([maps[f"{name}{index}"] for index in range(len(model.constraints))])
-        for name in ("value", "weight")
-    )
-    valid, usable = roles != _MASKED, roles == _USABLE
-    prediction = Prediction(model, logarithm(clean, usable), valid, usable, values, weights)
-    shading = solve_shading(prediction, solving, same_albedo, same_shading, start=shading)
-    return shading, np.divide(clean, shading, out=clean)
+) -> tuple[np.ndarray, ...]:
+    clean, usable = np.multiply(albedo, shading, out=albedo), roles == _USABLE
+    with span(0, solved := 0.7 if unhinted is None else 0.0):
+        if unhinted is None:
+            values, weights = (
+                np.stack([maps[f"{name}{index}"] for index in range(len(model.constraints))])
+                for name in ("value", "weight")
+            )
+            prediction = Prediction(model, logarithm(clean, usable), usable, values, weights)
+            unhinted = solve(prediction, solving)
+    with span(solved, 1):
+        hinted = obey_hints(unhinted, clean, usable, same_albedo, same_shading)
+    shading = normalised(hinted, roles != _MASKED)
+    return shading, np.divide(clean, shading, out=clean), unhinted

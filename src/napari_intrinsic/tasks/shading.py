@@ -6,14 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from napari_intrinsic.engine.constraints import GRADIENT, Constraint
-from napari_intrinsic.engine.features.colour import brightness
-from napari_intrinsic.engine.reconstruct import Tie, reconstruct
+from napari_intrinsic.engine.features.colour import FEATURES, brightness
+from napari_intrinsic.engine.reconstruct import reconstruct
 from napari_intrinsic.models import Model
+from napari_intrinsic.progress import span
+from napari_intrinsic.tasks.drift import drift
 
 NORMS = ("l2", "l1")
 
 _WHOLE_EDGE = 0.8  # The share of an edge that the shading must claim to get all of it.
-_BRIDGE = 1e-4  # Of the largest weight: joins the two sides of a hole, and pulls on neither.
+_TOLERANCE = 0.01  # The solver's bound is cautious: this leaves about 0.05% in the shading.
 _LARGEST_LOG = 30.0  # Keeps the shading and its inverse within float32.
 
 
@@ -38,15 +40,14 @@ class Prediction:
     model : Model
     observed : (C, H, W) ndarray
         The log image.
-    valid, usable : (H, W) ndarray of bool
-        The pixels inside the mask, and those of them that are neither black nor clipped.
+    usable : (H, W) ndarray of bool
+        The valid pixels that are neither black nor clipped.
     values, weights : (J, H, W) ndarray
         The constraints on the logarithm of the model's target.
     """
 
     model: Model
     observed: np.ndarray
-    valid: np.ndarray
     usable: np.ndarray
     values: np.ndarray
     weights: np.ndarray
@@ -56,43 +57,54 @@ class Prediction:
         """The log image without its colour."""
         return brightness(self.observed)
 
+    @property
+    def blank(self) -> bool:
+        """Whether the plane is too thin, too dark or too even to have a shading."""
+        return min(self.usable.shape) == 1 or not self.usable.any()
 
-def solve_shading(
-    prediction: Prediction,
-    solving: Solving,
-    same_albedo: np.ndarray | None = None,
-    same_shading: np.ndarray | None = None,
-    start: np.ndarray | None = None,
-) -> np.ndarray:
-    """Return the shading, with mean 1 over the valid pixels.
 
-    Parameters
-    ----------
-    prediction : Prediction
-    solving : Solving
-    same_albedo, same_shading : (H, W) ndarray, optional
-        Labels, as for `decompose`.
-    start : (H, W) ndarray, optional
-        An earlier shading, from which the solver has less far to go.
+def first_solve(prediction: Prediction, solving: Solving) -> np.ndarray:
+    """Return the log shading.
+
+    A cascade's drift is taken out of ``prediction.values``, so that later solves have none.
     """
-    valid, usable = prediction.valid, prediction.usable
-    if min(valid.shape) == 1 or not usable.any():
-        return np.ones(valid.shape, np.float32)
+    if prediction.model.features != FEATURES or prediction.blank:
+        return solve(prediction, solving)
+    with span(0, share := 0.9 if solving == Solving() else 0.3):
+        shading = solve(prediction, Solving())
+    with span(share, share + 0.1):
+        unbacked = drift(shading, prediction.grey, prediction.usable)
+    shading -= unbacked
+    for values, derivative in zip(prediction.values, GRADIENT, strict=True):
+        values -= derivative.respond(unbacked)
+    if solving == Solving():
+        return shading
+    with span(share + 0.1, 1):
+        return solve(prediction, solving)
+
+
+def solve(prediction: Prediction, solving: Solving) -> np.ndarray:
+    """Return the log shading that fits the prediction as it stands."""
+    if prediction.blank:
+        return np.zeros(prediction.usable.shape, np.float32)
     filters = prediction.model.filters(prediction.observed)
-    values, weights = _shading_values(prediction, filters, solving), prediction.weights
-    if np.count_nonzero(usable) < np.count_nonzero(valid):
-        filters, values, weights = _bridged(filters, values, weights, usable)
-    ties = []
-    if same_albedo is not None:
-        ties.append(Tie(np.where(usable, same_albedo, 0), prediction.grey))
-    if same_shading is not None:
-        ties.append(Tie(same_shading))
-    start = None if start is None else np.log(start)
-    logarithm = reconstruct(
-        filters, values, weights, valid, norm=solving.norm, ties=ties, start=start
-    ).astype(np.float32, copy=False)
-    shading = np.exp(logarithm.clip(-_LARGEST_LOG, _LARGEST_LOG, out=logarithm), out=logarithm)
-    shading /= np.float32(shading.mean(where=valid, dtype=float))
+    values = _shading_values(prediction, filters, solving)
+    shading = reconstruct(
+        filters,
+        values,
+        prediction.weights,
+        prediction.usable,
+        norm=solving.norm,
+        tolerance=_TOLERANCE,
+    )
+    return shading.astype(np.float32, copy=False)
+
+
+def normalised(logarithm: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Turn a log shading into the shading, with mean 1 over the valid pixels."""
+    shading = np.exp(logarithm.clip(-_LARGEST_LOG, _LARGEST_LOG))
+    if valid.any():
+        shading /= np.float32((shading * valid).sum(dtype=float) / np.count_nonzero(valid))
     return shading
 
 
@@ -114,25 +126,3 @@ def _shading_values(
 
 def _is_difference(constraint: Constraint) -> bool:
     return bool(np.allclose(sum(constraint.coefficients), 0, atol=1e-5))
-
-
-def _bridged(
-    filters: tuple[Constraint, ...], values: np.ndarray, weights: np.ndarray, usable: np.ndarray
-) -> tuple[tuple[Constraint, ...], np.ndarray, np.ndarray]:
-    """Replace the constraints that touch black or clipped pixels by a faint wish for flatness.
-
-    Masking those pixels would break a dark region into specks, each at a level of its own.
-    """
-    names = [constraint.name for constraint in filters]
-    missing = tuple(derivative for derivative in GRADIENT if derivative.name not in names)
-    filters += missing
-    bridged = np.zeros((2, len(filters), *usable.shape), np.float32)
-    bridge = _BRIDGE * weights.max()
-    for index, constraint in enumerate(filters):
-        if constraint in GRADIENT:
-            bridged[1, index] = bridge
-        if index < len(values):
-            support = constraint.support(usable)
-            np.copyto(bridged[0, index], values[index], where=support)
-            np.copyto(bridged[1, index], weights[index], where=support)
-    return filters, bridged[0], bridged[1]

@@ -10,7 +10,7 @@ from napari_intrinsic.metrics import WINDOW, window_sums
 from napari_intrinsic.training.closed_loop import Example
 
 _WHOLE = 0.15  # The weight of the whole-image score, beside LMSE's 1.
-_GHOSTS = 3.0
+_GHOSTS = 4.0
 _FAINT = 0.01  # A wrong step in log shading counts by its square below this, then by its size.
 _SOLVED = 1e-3  # Scores far below this need no more effort.
 

@@ -1,0 +1,62 @@
+"""Correct a shading so that it obeys strokes of "same albedo" and "same shading".
+
+The strokes are hard constraints of a second solve, for a correction to the first. Under the
+experts' own weights a correction would fade within a few pixels of its stroke. Here it is
+stiff, except across the edges of the layer that the stroke calls even, so it spreads
+over the whole region that those edges enclose.
+"""
+
+import numpy as np
+
+from napari_intrinsic.engine.constraints import GRADIENT
+from napari_intrinsic.engine.reconstruct import Tie, reconstruct
+from napari_intrinsic.progress import report
+
+_WEAKEST = 6e-4  # The solver slows down under a wider range of weights.
+_FAINTEST_EDGE = 0.004
+_TOLERANCE = 0.1  # Of the correction. The strokes themselves hold exactly.
+
+
+def obey_hints(
+    shading: np.ndarray,
+    clean: np.ndarray,
+    usable: np.ndarray,
+    same_albedo: np.ndarray | None = None,
+    same_shading: np.ndarray | None = None,
+) -> np.ndarray:
+    """Return a corrected copy of a log shading.
+
+    Parameters
+    ----------
+    shading : (H, W) ndarray
+        The logarithm of the shading.
+    clean : (C, H, W) ndarray
+        The image, in linear units.
+    usable : (H, W) ndarray of bool
+    same_albedo, same_shading : (H, W) ndarray, optional
+        Labels, as for `decompose`.
+    """
+    ties = []
+    if same_shading is not None and same_shading.any():
+        ties.append(Tie(same_shading, -shading))
+    if same_albedo is not None and same_albedo.any():
+        with np.errstate(invalid="ignore"):
+            grey = clean.mean(axis=0)
+        usable = usable & (grey > 0)
+        ties.append(Tie(same_albedo, np.log(np.where(usable, grey, 1)) - shading))
+    if not ties or not usable.any():
+        return shading.copy()
+    weights = np.stack([_stiffness(ties, usable, index) for index in range(len(GRADIENT))])
+    flat = np.broadcast_to(np.float32(0), weights.shape)
+    return shading + reconstruct(GRADIENT, flat, weights, usable, ties=ties, tolerance=_TOLERANCE)
+
+
+def _stiffness(ties: list[Tie], usable: np.ndarray, index: int) -> np.ndarray:
+    """Weigh one derivative: 1 on texture, falling steeply on steps that stand out from it."""
+    report(0.0)
+    steps = np.maximum.reduce(
+        [np.abs(GRADIENT[index].respond(np.asarray(tie.offset))) for tie in ties]
+    )
+    sample = steps[::7, ::7][usable[::7, ::7]]
+    steps /= max(_FAINTEST_EDGE, 2 * float(np.median(sample)) if sample.size else 0)
+    return np.maximum(1 / (1 + np.square(np.square(steps))), _WEAKEST)
