@@ -10,6 +10,9 @@ contributions:
     - id: napari-intrinsic.denoise
       title: Remove noise
       python_name: napari_intrinsic.gui.widgets.denoise:DenoiseWidget
+    - id: napari-intrinsic.correct_illumination
+      title: Correct uneven illumination
+      python_name: napari_intrinsic.gui.widgets.correct_illumination:CorrectIlluminationWidget
     - id: napari-intrinsic.train
       title: Train a model on your own images
       python_name: napari_intrinsic.gui.widgets.train:TrainWidget
@@ -19,17 +22,23 @@ contributions:
     - id: napari-intrinsic.noisy_photograph
       title: Open a noisy sample photograph
       python_name: napari_intrinsic.gui.sample_layers:noisy_photograph
+    - id: napari-intrinsic.uneven_cells
+      title: Open a sample of unevenly lit cells
+      python_name: napari_intrinsic.gui.sample_layers:uneven_cells
   widgets:
     - command: napari-intrinsic.decompose
       display_name: Decompose
     - command: napari-intrinsic.denoise
       display_name: Denoise
+    - command: napari-intrinsic.correct_illumination
+      display_name: Correct illumination
     - command: napari-intrinsic.train
       display_name: Train model
   menus:
     napari/layers/filter:
       - command: napari-intrinsic.decompose
       - command: napari-intrinsic.denoise
+      - command: napari-intrinsic.correct_illumination
   sample_data:
     - command: napari-intrinsic.photograph
       key: photograph
@@ -37,3 +46,6 @@ contributions:
     - command: napari-intrinsic.noisy_photograph
       key: noisy_photograph
       display_name: Noisy photograph
+    - command: napari-intrinsic.uneven_cells
+      key: uneven_cells
+      display_name: Unevenly lit cells

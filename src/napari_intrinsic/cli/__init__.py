@@ -11,6 +11,7 @@ import typer
 
 from napari_intrinsic import __version__
 from napari_intrinsic.cli import console
+from napari_intrinsic.cli.correct import correct
 from napari_intrinsic.cli.decompose import decompose
 from napari_intrinsic.cli.demo import demo
 from napari_intrinsic.cli.denoise import denoise
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, decompose, denoise, train):
+for command in (demo, decompose, denoise, correct, train):
     app.command()(command)
 
 

@@ -30,7 +30,8 @@ def decompose(
         str,
         typer.Option(
             metavar="NAME|FILE",
-            help="surface, a model file, or a baseline: retinex, colour-retinex, homomorphic.",
+            help="surface, illumination, a model file, or a baseline: retinex, colour-retinex, "
+            "homomorphic.",
         ),
     ] = "surface",
     noise: Annotated[

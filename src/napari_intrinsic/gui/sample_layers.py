@@ -13,3 +13,9 @@ def photograph() -> list[LayerData]:
 def noisy_photograph() -> list[LayerData]:
     """Return a grey photograph with photon and read noise."""
     return [(samples.noisy_photograph(), {"name": "noisy camera"}, "image")]
+
+
+def uneven_cells() -> list[LayerData]:
+    """Return a time lapse of nuclei under a strong vignette."""
+    look = {"name": "uneven cells", "axis_labels": ("time", "y", "x")}
+    return [(samples.uneven_cells(), look, "image")]

@@ -49,7 +49,7 @@ def run(
     model = resolve(model)
     hinted = same_albedo is not None or same_shading is not None
     small = math.prod(source.plane_shape) <= _MOST_PIXELS_KEPT
-    keep = not source.stack_shape and (hinted or small)
+    keep = not source.stack_shape and (hinted or small) and model.task == "surface"
     names = ["shading", "albedo", "noise", "noise_profile"] + ["constraints", "weights"] * maps
 
     def one_plane(plane: NDArray, mask: Any, dark: Any, **hints: Any) -> dict[str, Any]:

@@ -1,0 +1,67 @@
+"""``napari-intrinsic correct``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_intrinsic.cli import options
+
+
+def correct(
+    inputs: options.Inputs,
+    output: options.OutputFolder,
+    field: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A saved field or a measured flat field, to divide by."),
+    ] = None,
+    dark: Annotated[
+        str, typer.Option(metavar="NUMBER|FILE", help="The camera's offset, or a dark frame.")
+    ] = "0",
+    pool: Annotated[
+        str,
+        typer.Option(
+            metavar="AXES|none",
+            help="The axes along which planes share a field, such as T or TZ, or none for a "
+            "field for each plane. auto is all but the channels.",
+        ),
+    ] = "auto",
+    together: Annotated[
+        bool,
+        typer.Option(
+            "--together", help="Estimate one field from all files, as for tiles or wells."
+        ),
+    ] = False,
+    model: Annotated[
+        str, typer.Option(metavar="NAME|FILE", help="illumination, or a model file.")
+    ] = "illumination",
+    mask: options.Mask = None,
+    format: options.OutputFormat = options.Format.tif,
+    png: options.Png = False,
+    overwrite: options.Overwrite = False,
+    skip_existing: options.SkipExisting = False,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Correct uneven illumination in micrographs, scans and pages.
+
+    Writes float32 NAME_corrected.tif, which is (image - dark) / field, and NAME_field.tif.
+    A stack shares one field for each channel. --png also plots the brightness before and after.
+    """
+    batch = options.Batch(inputs, output, format, png, overwrite, skip_existing, workers, scheduler)
+    if together and (field or pool.lower() == "none"):
+        raise typer.BadParameter("--together goes with neither --field nor --pool none.")
+
+    from napari_intrinsic.cli.batch import run_batch
+    from napari_intrinsic.cli.correcting import Correction
+    from napari_intrinsic.cli.frames import dark_level, mask_plane
+    from napari_intrinsic.files import read_image
+    from napari_intrinsic.models import resolve
+
+    found = resolve(model, "illumination")
+    correction = Correction(found, pool, mask_plane(mask), dark_level(dark), png)
+    settings = {"field": field, "pool": pool, "model": model, "mask": mask, "dark": dark}
+    settings |= {"together": together}
+    if together:
+        field = correction.save_shared_field(batch, settings)
+    run_batch(correction.task(read_image(field) if field else None, settings), batch)

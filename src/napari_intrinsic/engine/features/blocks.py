@@ -1,0 +1,118 @@
+"""Features for illumination: statistics of the blocks of a log thumbnail.
+
+A field is smooth, so the experts work on one value for each block. Its quantiles show
+the background between cells or letters, and its roughness tells an object's edge from
+a penumbra. Nothing here changes when the image is multiplied by a constant.
+"""
+
+from functools import cache
+
+import numpy as np
+
+BLOCK = 8
+"""The side of a block, in pixels of the thumbnail."""
+
+STEP_SCALE = 10.0
+"""What a step in log brightness from block to block is multiplied by."""
+
+STEPS = tuple(range(8))
+"""Along x and y: the steps of three quantiles, and the median slope within a block."""
+
+LEVELS = tuple(range(8, 15))
+"""Those quantiles, and the envelopes of the darkest and the brightest at two scales."""
+
+TRAITS = tuple(range(15, 25))
+"""Three spreads, three measures of roughness, the usable share, and where the block lies."""
+
+COUNT = 25
+
+_QUANTILES = np.array([0.04, 0.25, 0.5, 0.75, 0.96], np.float32)
+_ENVELOPE_REACHES = (1.5, 4.0)  # In blocks.
+_ENVELOPE_POWER = 3.0
+_WIDEST_RANGE = 8.0  # Logarithms further than this from their mean are noise about zero.
+
+
+def statistics(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Return the `STEPS`, `LEVELS` and `TRAITS` of a log thumbnail, one for each block."""
+    image = np.where(valid, observed[0], np.float32(np.nan))
+    quantiles, share = _block_quantiles(image, BLOCK, _QUANTILES)
+    seen = share > 0
+    if seen.any():
+        quantiles -= quantiles[2][seen].mean()
+    if not seen.all():
+        quantiles = np.where(seen, quantiles, _weighted_blur(np.nan_to_num(quantiles), share, 1.0))
+    low, lower, middle, upper, high = quantiles.clip(-_WIDEST_RANGE, _WIDEST_RANGE)
+    levels = np.stack([low, middle, high])
+    steps = np.zeros((3, 2, *share.shape), np.float32)
+    steps[:, 0, :, :-1], steps[:, 1, :-1] = np.diff(levels, axis=2), np.diff(levels, axis=1)
+    slopes, roughness = _fine_detail(image)
+    envelopes = [
+        _weighted_blur(level, share * np.exp(sign * _ENVELOPE_POWER * level.astype(float)), reach)
+        for level, sign in ((low, -1), (high, 1))
+        for reach in _ENVELOPE_REACHES
+    ]
+    y, x = np.meshgrid(*(np.linspace(-1, 1, size) for size in share.shape), indexing="ij")
+    spreads = np.stack([middle - low, high - middle, upper - lower])
+    return np.concatenate(
+        [
+            np.arcsinh(STEP_SCALE * steps.reshape(-1, *share.shape)),
+            np.arcsinh(STEP_SCALE * slopes),
+            levels,
+            envelopes,
+            0.5 * np.log(np.concatenate([spreads, roughness]) * 10 + 0.04),
+            [2 * share - 2, x, y, x * x + y * y - 0.7],
+        ],
+        dtype=np.float32,
+    )
+
+
+def _blocks(image: np.ndarray, side: int) -> np.ndarray:
+    """Copy (H, W) into (rows, columns, side²)."""
+    rows, columns = (size // side for size in image.shape)
+    return image.reshape(rows, side, columns, side).swapaxes(1, 2).reshape(rows, columns, -1)
+
+
+def _block_quantiles(
+    image: np.ndarray, side: int, quantiles: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the quantiles of each block's numbers, and the share of it that is not NaN."""
+    ordered = np.sort(_blocks(image, side))
+    count = np.full(ordered.shape[:2], side**2)
+    holed = np.isnan(ordered[..., -1])
+    count[holed] -= np.isnan(ordered[holed]).sum(axis=-1)
+    ranks = quantiles[:, None, None] * np.maximum(count - 1, 0)
+    firsts = np.arange(count.size).reshape(count.shape) * side**2
+    below, above = (ordered.take(firsts + end(ranks).astype(int)) for end in (np.floor, np.ceil))
+    return 0.5 * (below + above), count / side**2
+
+
+def _fine_detail(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each block's median slopes; and its usual bend, sharpest bend and steepest slope.
+
+    They are taken at half the resolution, which even small images have.
+    """
+    rows = image[::2] + image[1::2]
+    half = 0.25 * (rows[:, ::2] + rows[:, 1::2])
+    across, down, bend = np.full((3, *half.shape), np.nan, np.float32)
+    across[:, 1:-1], down[1:-1] = half[:, 2:] - half[:, :-2], half[2:] - half[:-2]
+    centre = 2 * half[1:-1, 1:-1]
+    bend[1:-1, 1:-1] = np.abs(half[1:-1, 2:] + half[1:-1, :-2] - centre)
+    bend[1:-1, 1:-1] += np.abs(half[2:, 1:-1] + half[:-2, 1:-1] - centre)
+    ranks = np.array([0, 0.5, 1], np.float32)
+    x, y, bends = (
+        np.nan_to_num(_block_quantiles(part, BLOCK // 2, ranks)[0]) for part in (across, down, bend)
+    )
+    steepest = np.abs([x, y]).max(axis=(0, 1))
+    return np.stack([x[1], y[1]]) * (BLOCK / 4), np.stack([bends[1], bends[2], steepest])
+
+
+def _weighted_blur(values: np.ndarray, weights: np.ndarray, reach: float) -> np.ndarray:
+    rows, columns = (_bell(size, reach) for size in weights.shape)
+    return (rows @ (values * weights) @ columns) / (rows @ weights @ columns + 1e-300)
+
+
+@cache
+def _bell(size: int, reach: float) -> np.ndarray:
+    """Return a blur as a matrix. Its long tails reach across any hole."""
+    distance = np.subtract.outer(np.arange(size), np.arange(size)) / reach
+    return (1 + distance**2 / 8) ** -4

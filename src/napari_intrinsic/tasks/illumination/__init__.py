@@ -1,0 +1,1 @@
+"""Estimate and correct the uneven light of a microscope, a scanner or a lamp over a page."""

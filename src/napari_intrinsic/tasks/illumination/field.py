@@ -1,0 +1,115 @@
+"""From the experts' constraints on any number of frames to one field."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from napari_intrinsic.engine.banded import BandedLeastSquares
+from napari_intrinsic.engine.features.blocks import BLOCK
+from napari_intrinsic.models import Model
+from napari_intrinsic.progress import span, steps
+from napari_intrinsic.tasks.illumination.thumbnail import SIDE, sampling, thumbnail
+
+GRID = SIDE // BLOCK
+
+_LARGEST_LOG = 10.0  # No lamp varies more, and the inverse of the field stays finite.
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """A smooth field, held as its logarithm at the centres of the blocks."""
+
+    logarithm: np.ndarray
+
+    def enlarged(
+        self, shape: tuple[int, ...], rows: slice = slice(None), columns: slice = slice(None)
+    ) -> np.ndarray:
+        """Return the float32 field of a plane of this shape, or a part of it."""
+        down, across = (
+            _spline(size)[part] for size, part in zip(shape, (rows, columns), strict=True)
+        )
+        field = (down @ self.logarithm).astype(np.float32) @ across.T
+        return np.exp(field, out=field)
+
+
+@lru_cache(maxsize=8)
+def _spline(size: int) -> np.ndarray:
+    """Return the matrix that interpolates block centres at the centres of `size` pixels."""
+    spline = CubicSpline(np.arange(GRID) + 0.5, np.eye(GRID), bc_type="natural")
+    return spline((np.arange(size) + 0.5) * (GRID / size)).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What frames say about their field. Adding pools them, and takes no more memory.
+
+    Attributes
+    ----------
+    pulls, weights : (views, J, GRID, GRID) ndarray
+        Sums of each constraint's value times its weight, and of the weights.
+    valid : ndarray of bool
+        The sampled pixels that are valid in any frame.
+    """
+
+    pulls: np.ndarray
+    weights: np.ndarray
+    valid: np.ndarray
+
+    @classmethod
+    def of(cls, plane: np.ndarray, valid: np.ndarray, *, model: Model, frames: int) -> Self:
+        """Consult the experts on the sampled pixels of a plane, which is one of `frames`.
+
+        Few frames are each seen turned and mirrored too, which averages out the model's quirks.
+        """
+        views = 8 if frames == 1 else 4 if frames <= 4 else 2 if frames <= 12 else 1
+        pulls, weights = np.zeros((2, views, len(model.constraints), GRID, GRID))
+        observed, usable = thumbnail(plane, valid)
+        if min(valid.shape) > 1 and _varies(observed[0], usable):
+            for view in steps(range(views)):
+                with span(view / views, (view + 1) / views):
+                    values, trust = model.predict(_turned(observed, view), _turned(usable, view))
+                pulls[view], weights[view] = values * trust, trust
+        return cls(pulls, weights, valid)
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        return Evidence(
+            self.pulls + other.pulls, self.weights + other.weights, self.valid | other.valid
+        )
+
+    def solve(self, model: Model) -> Field:
+        """Return the field that fits best, with mean 1 over the valid pixels."""
+        logarithm = np.zeros((GRID, GRID))
+        if not self.weights.any():
+            return Field(logarithm)
+        filters = model.filters(logarithm[np.newaxis])
+        for view, (pulls, weights) in enumerate(zip(self.pulls, self.weights, strict=True)):
+            _turned(logarithm, view)[...] += BandedLeastSquares(filters, weights).solve(
+                pulls / weights
+            )
+        logarithm = (logarithm / len(self.pulls)).clip(-_LARGEST_LOG, _LARGEST_LOG)
+        mean = Field(logarithm).enlarged(self.valid.shape).mean(where=self.valid, dtype=float)
+        return Field(logarithm - np.log(mean))
+
+
+def _varies(observed: np.ndarray, usable: np.ndarray) -> bool:
+    """Say whether a thumbnail shows more than rounding. A blank frame tells nothing."""
+    return bool(usable.any() and np.ptp(observed[usable]) > 1e-5)
+
+
+def _turned(array: np.ndarray, view: int) -> np.ndarray:
+    """Return one of the eight views of a square. The first two are half a turn apart."""
+    turned = np.rot90(array, (0, 2, 1, 3)[view % 4], axes=(-2, -1))
+    return turned[..., ::-1] if view >= 4 else turned
+
+
+def plane_field(plane: np.ndarray, valid: np.ndarray, model: Model) -> np.ndarray:
+    """Return the field of a whole (C, H, W) plane, with mean 1 over its valid pixels."""
+    rows, columns = map(sampling, valid.shape)
+    evidence = Evidence.of(plane[:, rows, columns], valid[rows, columns], model=model, frames=1)
+    field = evidence.solve(model).enlarged(valid.shape)
+    if valid.any():
+        field /= np.float32(field.mean(where=valid, dtype=float))
+    return field
