@@ -6,13 +6,14 @@ It needs a display: ``xvfb-run -a python benchmarks/responsiveness.py``
 import argparse
 import time
 from collections.abc import Callable
+from functools import partial
 
 import napari
 import numpy as np
 from qtpy.QtWidgets import QApplication
 from timing import mosaic, print_table
 
-CANCEL_AT_SHARES = (0.05, 0.3, 0.55, 0.8)
+from napari_intrinsic.progress import job
 
 
 def longest_stall(done: Callable[[], bool]) -> float:
@@ -36,43 +37,46 @@ def timed(widget, start: Callable[[], None]) -> tuple[float, float]:
     return time.perf_counter() - begun, stall
 
 
-def cancel_delay(widget, after: float) -> float:
-    """Return the seconds from Cancel, pressed `after` seconds into a run, to an idle worker."""
-    deadline = time.perf_counter() + after
-    widget.run()
-    longest_stall(lambda: time.perf_counter() > deadline)
-    begun = time.perf_counter()
-    widget.cancel()
-    widget.runner.join()
-    return time.perf_counter() - begun
+def record_reports(widget) -> list[float]:
+    """Return a list that receives the time of each report of progress, where Cancel can act."""
+    times, start = [], widget.runner.start
+
+    def recorded(work):
+        with job(progress=lambda _: times.append(time.perf_counter())):
+            return work()
+
+    widget.runner.start = lambda work, deliver: start(partial(recorded, work), deliver)
+    return times
 
 
 def main() -> None:
-    """Measure one widget."""
+    """Measure one widget on a noisy colour photograph."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--widget", default="Decompose")
-    parser.add_argument("--only", choices=["preview", "stall"], help="Skip what follows this.")
+    parser.add_argument("--preview-only", action="store_true")
     arguments = parser.parse_args()
-    rng = np.random.default_rng(0)
-    tile = np.clip(mosaic(1000, colour=True) + rng.normal(0, 8, (1000, 1000, 3)), 0, 255)
-    photograph = np.tile(tile.astype(np.uint8), (4, 6, 1))
+    noise = np.random.default_rng(0).normal(0, 8, (1000, 1000, 3))
+    tile = np.clip(mosaic(1000, colour=True) + noise, 0, 255).astype(np.uint8)
 
     viewer = napari.Viewer()
-    layer = viewer.add_image(photograph[:512, :512])
     _, widget = viewer.window.add_plugin_dock_widget("napari-intrinsic", arguments.widget)
+    viewer.add_image(tile[:512, :512])
     timed(widget, widget.preview)
+    warm = time.perf_counter() + 1  # Lets napari compile its shaders for the new layers.
+    longest_stall(lambda: time.perf_counter() > warm)
     rows = [("Warm 512² preview", timed(widget, widget.preview)[0])]
-    if arguments.only != "preview":
-        # Hidden, the window runs all that it would but OpenGL's drawing.
+    if not arguments.preview_only:
+        # Hidden, the window does all that it would but OpenGL's drawing.
         widget.native.window().hide()
         viewer.layers.clear()
-        layer = viewer.add_image(photograph)
-        widget.image.value = layer
+        viewer.add_image(np.tile(tile, (4, 6, 1)))
+        reports = record_reports(widget)
         seconds, stall = timed(widget, widget.run)
-        rows += [("24 MP run", seconds), ("Longest stall, adding the layers included", stall)]
-        if arguments.only is None:
-            delays = [cancel_delay(widget, share * seconds) for share in CANCEL_AT_SHARES]
-            rows.append(("Cancel until the worker rests, worst of four", max(delays)))
+        rows += [
+            ("24 MP run", seconds),
+            ("Longest stall, adding the layers included", stall),
+            ("Longest that the worker would outlast Cancel", np.diff(reports).max()),
+        ]
     print_table([arguments.widget, "Seconds"], [(name, f"{value:.2f}") for name, value in rows])
     viewer.close()
 

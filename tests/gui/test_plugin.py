@@ -37,6 +37,9 @@ def test_every_control_has_a_tooltip(open_widget, name):
 def test_decompose_opens_through_the_manifest_and_runs(viewer, press, picture):
     source = viewer.add_image(picture(96, 128), name="a", scale=(2, 3), translate=(5, 5))
     dock, widget = viewer.window.add_plugin_dock_widget("napari-intrinsic", "Decompose")
+    viewer.screenshot(flash=False)  # Drawing tells the layer what is in view.
+    press(widget, "Preview")
+    assert viewer.layers["a shading (preview)"].data.size > 0
     press(widget, "Run")
     _, shading, albedo, noise = viewer.layers
     assert [shading.name, albedo.name, noise.name] == ["a shading", "a albedo", "a noise"]

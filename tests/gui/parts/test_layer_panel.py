@@ -90,6 +90,18 @@ def test_a_preview_covers_the_view_and_gives_way_to_a_run(model, source, widget,
     assert names(model) == ["a", "a shading", "a albedo", "a noise"]
 
 
+def test_a_run_after_a_preview_lies_on_the_moved_source(model, source, widget, press):
+    source.corner_pixels = np.array([[8, 16], [39, 47]])
+    press(widget, "Preview")
+    source.scale, source.rotate, source.shear = (2, 3), 30, [0.5]
+    source.affine, source.units = np.diag([1, -1, 1]), ("um", "um")
+    press(widget, "Run")
+    assert names(model) == ["a", "a shading", "a albedo", "a noise"]
+    for layer in widget.results:
+        assert_allclose(layer.data_to_world((5, 7)), source.data_to_world((5, 7)))
+        assert (layer.data.shape, layer.units) == (source.data.shape, source.units)
+
+
 def test_a_lazy_stack_is_read_only_as_far_as_asked(model, open_widget, press, picture, counting):
     stack = picture(4, 32, 32)
     lazy, reads = counting(stack)

@@ -8,7 +8,6 @@ import numpy as np
 from napari.layers import Layer
 from numpy.typing import NDArray
 
-from napari_intrinsic.gui.layers.placement import Placement
 from napari_intrinsic.gui.layers.selection import Selection
 
 METADATA_KEY = "napari_intrinsic"
@@ -116,13 +115,3 @@ def _in_layer_axes(
     for axis in set(missing) & set(source.axes):
         shape[axis - dropped] = source.data.shape[source.axes.index(axis)]
     return data if tuple(shape) == data.shape else np.broadcast_to(data, shape)
-
-
-def lie_alike(first: Layer, second: Layer) -> bool:
-    """Say whether two image layers have the same pixels in the same place."""
-    here, there = Placement.of(first), Placement.of(second)
-    return (
-        (first.data.shape, first.rgb) == (second.data.shape, second.rgb)
-        and (here.units, here.axis_labels) == (there.units, there.axis_labels)
-        and np.array_equal(here.matrix, there.matrix)
-    )

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
-from napari_intrinsic.gui.layers.outputs import lie_alike
+from napari_intrinsic.gui.layers.placement import Placement
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,16 @@ def show_results(
 ) -> list[Layer]:
     """Show layers, given by role. A preview replaces only an earlier preview."""
     selected = list(viewer.layers.selection)
-    reusable = {}
-    for old in results_of(viewer, source_id, task):
-        origin = _origins[old]
-        new = layers.get(origin.role) if origin.preview == preview else None
-        if isinstance(new, Image) and lie_alike(old, new):
-            reusable[origin.role] = old
-        elif origin.preview or not preview:
+    earlier = results_of(viewer, source_id, task)
+    reusable: dict[str, Image] = {}
+    # A full result is the first to be reused; a preview then has to go.
+    for old in sorted(earlier, key=lambda layer: _origins[layer].preview):
+        role = _origins[old].role
+        if preview and not _origins[old].preview:
+            continue
+        if role not in reusable and _can_refill(old, layers.get(role)):
+            reusable[role] = old
+        else:
             viewer.layers.remove(old)
     shown = []
     for role, layer in layers.items():
@@ -77,9 +81,20 @@ def _above_the_images(viewer: ViewerModel) -> int:
     return max(images, default=-1) + 1
 
 
+def _can_refill(old: Layer, new: Layer | None) -> bool:
+    return isinstance(new, Image) and (old.ndim, old.rgb) == (new.ndim, new.rgb)
+
+
 def _refilled(old: Image, new: Image) -> Image:
-    """Update a layer in place, so that it stays where and as visible as it was."""
+    """Update a layer in place, so that it stays where and as visible as it was.
+
+    That is also far quicker, for napari collects garbage whenever a layer is removed.
+    """
     old.data = new.data
+    here = Placement.of(old).keywords()
+    for name, value in Placement.of(new).keywords().items():
+        if not np.array_equal(here[name], value):
+            setattr(old, name, value)
     old.contrast_limits_range = new.contrast_limits_range
     old.contrast_limits = new.contrast_limits
     old.metadata = new.metadata
