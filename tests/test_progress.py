@@ -1,6 +1,6 @@
 import pytest
 
-from napari_intrinsic.progress import job, report, span, steps, worker_count
+from napari_intrinsic.progress import allow_cancel, job, report, span, steps, worker_count
 
 
 def test_spans_map_inner_fractions_into_the_whole():
@@ -11,6 +11,14 @@ def test_spans_map_inner_fractions_into_the_whole():
         with span(0.5, 1.0), job():
             report(0.5)
     assert seen == [0, 0.5, 0.75, 0.75, 0.875, 1, 1]
+
+
+def test_progress_never_falls():
+    seen = []
+    with job(progress=seen.append):
+        report(0.6)
+        allow_cancel()
+    assert seen == [0, 0.6, 0.6, 1]
 
 
 def test_a_cancelled_job_leaves_nothing_behind():

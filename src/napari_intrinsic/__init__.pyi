@@ -33,3 +33,5 @@ from .stereo.solve import (
     lights_from_sphere as lights_from_sphere,
     photometric_stereo as photometric_stereo,
 )
+from .stereo.export import write_mesh as write_mesh, write_normal_map as write_normal_map
+from .training.stereo_pairs import stereo_pairs as stereo_pairs

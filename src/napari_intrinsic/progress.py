@@ -18,10 +18,22 @@ Progress = Callable[[float], object]
 _Item = TypeVar("_Item")
 
 
+@dataclass
+class _Tracker:
+    """Passes on a share that never falls, since some work is tried twice."""
+
+    progress: Progress
+    reached: float = 0.0
+
+    def __call__(self, share: float) -> None:
+        self.reached = min(max(self.reached, float(share)), 1.0)
+        self.progress(self.reached)
+
+
 @dataclass(frozen=True)
 class _Job:
     workers: int | None = None
-    progress: Progress | None = None
+    tracker: _Tracker | None = None
     start: float = 0.0
     extent: float = 1.0
 
@@ -47,7 +59,7 @@ def job(*, workers: int | None = None, progress: Progress | None = None) -> Iter
             raise ValueError(f"workers must be a whole number from 1 up, not {workers!r}.")
         current = replace(current, workers=int(workers))
     if progress is not None:
-        current = _Job(current.workers, progress)
+        current = _Job(current.workers, _Tracker(progress))
     with _running(current):
         report(0.0)
         yield
@@ -57,8 +69,13 @@ def job(*, workers: int | None = None, progress: Progress | None = None) -> Iter
 def report(fraction: float) -> None:
     """Say how much of the current span is done, and let the caller cancel."""
     current = _current.get()
-    if current.progress is not None:
-        current.progress(current.start + current.extent * fraction)
+    if current.tracker is not None:
+        current.tracker(current.start + current.extent * fraction)
+
+
+def allow_cancel() -> None:
+    """Let the caller cancel, where there is no new share to report."""
+    report(0.0)
 
 
 def span(start: float, stop: float) -> AbstractContextManager[None]:

@@ -7,11 +7,12 @@ price of the finest.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from napari_intrinsic.engine.experts import Mixture
-from napari_intrinsic.engine.pyramid import add_enlarged, shrink
+from napari_intrinsic.engine.pyramid import add_enlarged, channel_batches, shrink
 from napari_intrinsic.kernels.driver import in_threads
 from napari_intrinsic.progress import report, span
 
@@ -65,9 +66,15 @@ def run_cascade(
 
 def _copy(state: np.ndarray) -> np.ndarray:
     """Copy on several threads, as one alone would take a sixth of a cascade's time."""
+    if state.size < _WORTH_COPYING:
+        return state.copy()
     out = np.empty_like(state)
-    threads = min(len(state), state.size // _WORTH_COPYING)
-    in_threads(
-        lambda start, stop: np.copyto(out[start:stop], state[start:stop]), len(state), threads
-    )
+
+    def copy(channels: np.ndarray, start: int, stop: int) -> None:
+        for channel in channels[start:stop]:
+            out[channel] = state[channel]
+
+    for channels in channel_batches(range(len(state)), state[0].size):
+        threads = min(len(channels), len(channels) * state[0].size // _WORTH_COPYING)
+        in_threads(partial(copy, channels), len(channels), threads)
     return out

@@ -1,12 +1,14 @@
 """Halve and double the resolution of float32 channels (C, H, W)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
 
 from napari_intrinsic.kernels.resample import BAND, Blend, resample
+from napari_intrinsic.progress import allow_cancel
 
+_BATCH = 2**25  # Values.
 _COST = 100  # A value takes as long to move as this many of the experts' multiply-adds.
 
 
@@ -43,6 +45,16 @@ def add_enlarged(coarse: np.ndarray, fine: np.ndarray, channels: Iterable[int]) 
 def _add_resampled(
     source: np.ndarray, rows: Blend, columns: Blend, out: np.ndarray, channels: Iterable[int]
 ) -> None:
-    chosen = np.fromiter(channels, np.int64)
-    cost = _COST * len(chosen) * max(source[0].size, out[0].size)
-    resample(-(-out.shape[1] // BAND), chosen, source, rows, columns, out, cost=cost)
+    pixels = max(source[0].size, out[0].size)
+    for chosen in channel_batches(channels, pixels):
+        cost = _COST * len(chosen) * pixels
+        resample(-(-out.shape[1] // BAND), chosen, source, rows, columns, out, cost=cost)
+
+
+def channel_batches(channels: Iterable[int], pixels: int) -> Iterator[np.ndarray]:
+    """Yield as many channels at a time as leave a large job quick to cancel."""
+    chosen, count = np.fromiter(channels, np.int64), max(_BATCH // pixels, 2)
+    for first in range(0, len(chosen), count):
+        if first:
+            allow_cancel()
+        yield chosen[first : first + count]

@@ -75,6 +75,7 @@ class parallel:  # noqa: N801 - used as a decorator
         self.__doc__ = function.__doc__
 
     def __call__(self, blocks: int, *arguments: Any, cost: float = math.inf) -> None:
+        """Run all blocks, and wait for them."""
         threads = int(min(blocks, cost / _WORTH_A_THREAD))
         if not _prange_is_safe():
             in_threads(lambda start, stop: self._serial(start, stop, *arguments), blocks, threads)

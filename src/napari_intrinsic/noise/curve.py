@@ -86,7 +86,10 @@ class NoiseCurve:
             pairwise(levels), pairwise(variances), strict=True
         ):
             steps = np.geomspace(first, second, 2 + int(10 * abs(np.log(second / first))))[1:-1]
-            pieces += [start + (stop - start) * (steps - first) / (second - first), [stop]]
+            pieces += [
+                start + (stop - start) * (steps - first) / (second - first),
+                np.array([stop]),
+            ]
         inner = np.concatenate(pieces)
         inner = np.r_[inner[0] - np.sqrt(variances[0]), inner, inner[-1] + np.sqrt(variances[-1])]
         return inner, cumulative_trapezoid(

@@ -91,7 +91,7 @@ def outline_profile(plane: np.ndarray, valid: np.ndarray) -> tuple[NoiseProfile,
         [found.starved(mean) for found, mean in zip(curves, means, strict=True)], axis=0
     )
     if starved.any():
-        count = max(np.count_nonzero(~starved), len(tiles) // 8, _FEWEST)
+        count = max(int(np.count_nonzero(~starved)), len(tiles) // 8, _FEWEST)
         tiles = tiles[np.argsort(means.sum(axis=0))[-count:]]
     return NoiseProfile(curves=curves, joint=joint, limits=limits), tiles
 
@@ -123,8 +123,8 @@ def estimate_profile(plane: np.ndarray, valid: np.ndarray) -> NoiseProfile:
     curves = [
         found.scaled(factor or 1) for found, factor in zip(outline.curves, variances, strict=True)
     ]
-    step = max(np.count_nonzero(valid) // _SAMPLES, 1) | 1
-    samples = plane[:, *np.unravel_index(np.flatnonzero(valid)[::step], valid.shape)]
+    pixels = np.flatnonzero(valid)
+    samples = plane.reshape(len(plane), -1)[:, pixels[:: len(pixels) // _SAMPLES | 1]]
     typical = [
         found.variance(values).mean() * bool(factor)
         for found, values, factor in zip(curves, samples, variances, strict=True)

@@ -30,7 +30,7 @@ def _band_means() -> np.ndarray:
     """Return (2, 256, 6): the average over each band, for two interleaved halves of it."""
     member = band_map(TILE).reshape(-1, 1) == np.arange(len(SHARES))
     member[0] = False
-    masks = np.stack([member & (side == _HALF)[:, None] for side in (0, 1)])
+    masks = np.stack([member & np.equal(_HALF, side)[:, None] for side in (0, 1)])
     return (masks / masks.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
@@ -60,7 +60,7 @@ def _floor(power: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     Stripes and grids fill every tile, but only a few coefficients.
     """
     means = np.where(_HALF, *(power[tiles].mean(axis=0, dtype=float) for tiles in chosen[::-1]))
-    bands = (means[members] for members in _band_means().any(axis=0).T)
+    bands = (means[members] for members in _band_means().sum(axis=0).T > 0)
     return np.array([np.minimum(band, _PEAK * np.median(band)).mean() for band in bands])
 
 

@@ -11,7 +11,8 @@ def correlated_noise(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draw squares (..., n, n) of unit-variance noise with a random spectrum.
 
-    `widest` is the largest blur, in pixels. Returns the noise and its variance in each band of `noise.bands`.
+    `widest` is the largest blur, in pixels. Returns the noise and
+    its variance in each band of `noise.bands`.
     """
     size = shape[-1]
     down, across = np.indices((size, size)) * np.pi / size

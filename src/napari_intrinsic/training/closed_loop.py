@@ -162,8 +162,8 @@ class _Trainer:
         changes: list[dict[str, np.ndarray]] = [{} for _ in self.model.stages]
         for (index, name), moments in self._moments.items():
             stage = self.model.stages[index]
-            total = sum(
-                share * found[index][name] for share, found in zip(shares, batch, strict=True)
+            total = np.tensordot(
+                np.array(shares, np.float32), [found[index][name] for found in batch], 1
             )
             downhill = moments.direction(_balanced(self.model, stage, name, total), self.step)
             moved = getattr(stage, name) + rate * self._scales[index, name] * downhill
@@ -206,6 +206,7 @@ def fit(
     rate: float = 0.02,
     learn: Collection[str] = PARAMETERS,
     loss: Loss = squared_error,
+    differentiate: Callable[..., tuple[float, list[Gradients]]] = loss_and_gradients,
     seed: int = 0,
     checkpoint: Path | None = None,
 ) -> Iterator[Step]:
@@ -227,6 +228,8 @@ def fit(
     learn : collection of str
         Which of "filters", "gate", "experts", "alphas" and "readout" may change.
     loss : callable
+    differentiate : callable
+        Stands in for `loss_and_gradients`, where an image is rebuilt in another way.
     seed : int
     checkpoint : Path, optional
         A file to which the state is written now and then, and from which it resumes.
@@ -239,7 +242,7 @@ def fit(
     def work(step: int, slot: int) -> tuple[float, list[Gradients]]:
         with job(workers=1):
             example = draw(np.random.default_rng([seed, step, slot]))
-            return loss_and_gradients(trainer.model, example, loss)
+            return differentiate(trainer.model, example, loss)
 
     with ThreadPoolExecutor(worker_count()) as pool:
         for step in range(trainer.step, steps):
