@@ -40,8 +40,10 @@ def time_per_file(folder: Path, side: int, count: int) -> tuple[object, ...]:
             if stop.code:
                 raise
 
-    api = best_time(lambda: [ni.decompose(image) for image in images], 3) / count
-    whole = best_time(through_command, 3) / count
+    # Taking turns spreads any drift of the machine over both.
+    calls = (lambda: [ni.decompose(image) for image in images], through_command)
+    rounds = [[best_time(call, 1, warm_up=False) for call in calls] for _ in range(6)]
+    api, whole = np.min(rounds, axis=0) / count
     return f"{side}²", 1000 * api, 1000 * whole, whole / api
 
 

@@ -45,11 +45,11 @@ def _write_demo(output: Path, overwrite: bool) -> None:
     from PIL import Image
 
     from napari_intrinsic.files.atomic import atomic_path
-    from napari_intrinsic.samples import photograph
+    from napari_intrinsic.samples import grainy_photograph
 
     source = output / "photograph.png"
     options.refuse_existing(source, overwrite)
     with atomic_path(source) as partial:
-        Image.fromarray(photograph()).save(partial, format="PNG")
+        Image.fromarray(grainy_photograph()).save(partial, format="PNG")
     decompose([source], output, png=True, overwrite=overwrite)
     console.say(f"Look at {output / 'photograph_overview.png'}")

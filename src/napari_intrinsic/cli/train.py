@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from napari_intrinsic.training.train import TrainingState
 
 Job = enum.StrEnum("Job", ["surface", "noise"])
-Method = enum.StrEnum("Method", ["cascade", "thesis"])
+Method = enum.StrEnum("Method", ["cascade", "thesis", "retinex"])
 Holds = enum.StrEnum("Holds", ["shading", "albedo"])
 Scene = enum.StrEnum("Scene", ["ellipsoids", "bars"])
 
