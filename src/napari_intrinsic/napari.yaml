@@ -13,6 +13,9 @@ contributions:
     - id: napari-intrinsic.correct_illumination
       title: Correct uneven illumination
       python_name: napari_intrinsic.gui.widgets.correct_illumination:CorrectIlluminationWidget
+    - id: napari-intrinsic.photometric_stereo
+      title: Recover normals, albedo and height from a stack of lights
+      python_name: napari_intrinsic.gui.widgets.photometric_stereo:PhotometricStereoWidget
     - id: napari-intrinsic.train
       title: Train a model on your own images
       python_name: napari_intrinsic.gui.widgets.train:TrainWidget
@@ -25,6 +28,9 @@ contributions:
     - id: napari-intrinsic.uneven_cells
       title: Open a sample of unevenly lit cells
       python_name: napari_intrinsic.gui.sample_layers:uneven_cells
+    - id: napari-intrinsic.lit_medal
+      title: Open a sample stack for photometric stereo
+      python_name: napari_intrinsic.gui.sample_layers:lit_medal
   widgets:
     - command: napari-intrinsic.decompose
       display_name: Decompose
@@ -32,6 +38,8 @@ contributions:
       display_name: Denoise
     - command: napari-intrinsic.correct_illumination
       display_name: Correct illumination
+    - command: napari-intrinsic.photometric_stereo
+      display_name: Photometric stereo
     - command: napari-intrinsic.train
       display_name: Train model
   menus:
@@ -49,3 +57,6 @@ contributions:
     - command: napari-intrinsic.uneven_cells
       key: uneven_cells
       display_name: Unevenly lit cells
+    - command: napari-intrinsic.lit_medal
+      key: lit_medal
+      display_name: Medal under 16 lights

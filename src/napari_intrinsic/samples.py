@@ -6,6 +6,7 @@ from scipy import ndimage
 from skimage import data, draw
 
 from napari_intrinsic.synthetic.fields import vignette
+from napari_intrinsic.synthetic.stereo import dome, medal
 
 
 def photograph() -> NDArray[np.uint8]:
@@ -56,3 +57,13 @@ def uneven_cells() -> NDArray[np.uint16]:
             dye[draw.ellipse(*centre, *radii, shape=shape, rotation=angle)] = 1400
         frames.append(100 + rng.poisson(ndimage.gaussian_filter(dye, 1) * light * 0.93**time))
     return np.array(frames, np.uint16)
+
+
+def lit_medal() -> tuple[NDArray[np.uint8], NDArray[np.float64]]:
+    """Return a rendered bronze medal under 16 lamps, as linear (16, 384, 384, 3), and the lights.
+
+    It has gloss, cast shadows and noise.
+    """
+    lights = dome(16)
+    linear = (300 * medal().photograph(lights, gloss=0.2)).clip(0, 255)
+    return _recorded(linear, gain=0.01, read_noise=0.5), lights

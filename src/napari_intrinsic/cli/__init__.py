@@ -15,6 +15,7 @@ from napari_intrinsic.cli.correct import correct
 from napari_intrinsic.cli.decompose import decompose
 from napari_intrinsic.cli.demo import demo
 from napari_intrinsic.cli.denoise import denoise
+from napari_intrinsic.cli.stereo import stereo
 from napari_intrinsic.cli.train import train
 
 app = typer.Typer(
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, decompose, denoise, correct, train):
+for command in (demo, decompose, denoise, correct, stereo, train):
     app.command()(command)
 
 

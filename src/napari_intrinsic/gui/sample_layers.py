@@ -19,3 +19,9 @@ def uneven_cells() -> list[LayerData]:
     """Return a time lapse of nuclei under a strong vignette."""
     look = {"name": "uneven cells", "axis_labels": ("time", "y", "x")}
     return [(samples.uneven_cells(), look, "image")]
+
+
+def lit_medal() -> list[LayerData]:
+    """Return a stack for photometric stereo. Its values are linear, and shown with a gamma."""
+    look = {"name": "medal", "rgb": True, "axis_labels": ("light", "y", "x"), "gamma": 0.7}
+    return [(samples.lit_medal()[0], look, "image")]

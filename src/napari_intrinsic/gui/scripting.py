@@ -15,7 +15,7 @@ from napari_intrinsic.gui.layers.selection import Region, Selection, select
 from napari_intrinsic.progress import Progress, job
 from napari_intrinsic.provenance import provenance
 
-TASKS = ("decompose", "denoise", "correct_illumination")
+TASKS = ("decompose", "denoise", "correct_illumination", "photometric_stereo")
 """Each is a module of `actions`, with a function ``run(source, **options) -> Outcome``."""
 
 

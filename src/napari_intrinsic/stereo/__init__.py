@@ -1,0 +1,1 @@
+"""Photometric stereo: the shape of a surface, from photographs under several lamps."""
