@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from napari.layers import Image, Labels, Shapes
+from napari.layers import Image, Labels, Points, Shapes
 from numpy.testing import assert_array_equal
 
 from napari_intrinsic.gui.layers.overlays import laid_over
@@ -57,6 +57,12 @@ def test_a_bare_plane_borrows_the_nearest_mask_but_no_hint(kind):
     overlay = laid_over(select(Image(np.zeros((5, 20, 20)))), layer)
     assert_array_equal([overlay.mask((t,)) for t in (0, 1, 3, 4)], [first, first, second, second])
     assert not overlay.sample((1,)).any()
+
+
+def test_points_mark_their_pixels_whatever_plane_they_are_on():
+    source = select(Image(np.zeros((3, 10, 10)), scale=(1, 2, 2)))
+    overlay = laid_over(source, Points([(2, 4.4, 11.8), (0, -6, 2), (0, 2, 40)]))
+    assert_array_equal(overlay.mask((0,)), box((10, 10), (2, 6)))
 
 
 def test_an_ellipse_is_filled_in_the_sources_pixels():

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Labels, Shapes
+from napari.layers import Image, Labels, Layer, Points, Shapes
 from numpy.typing import NDArray
 from PIL import Image as Picture
 from PIL import ImageDraw
@@ -19,7 +19,7 @@ _ELLIPSE_VERTICES = 360
 class Overlay(ABC):
     """What a worker thread needs of a layer that accompanies the source."""
 
-    def __init__(self, layer: Image | Labels | Shapes, source: Selection, level: int = 0) -> None:
+    def __init__(self, layer: Layer, source: Selection, level: int = 0) -> None:
         self.name: str = layer.name
         self.source = source
         self.mapping = source.placement.mapping_to(Placement.of(layer, level))
@@ -161,10 +161,28 @@ def _ellipse_within(corners: NDArray) -> NDArray:
     return corners.mean(axis=0) + np.column_stack([np.cos(angles), np.sin(angles)]) @ half_axes
 
 
+class PointsOverlay(Overlay):
+    """A Points layer. Each point marks its nearest pixel, on every plane."""
+
+    def __init__(self, layer: Points, source: Selection) -> None:
+        super().__init__(layer, source)
+        inverse = Placement.of(layer).mapping_to(source.placement)[list(source.axes[-2:])]
+        pixels = np.rint(layer.data @ inverse[:, :-1].T + inverse[:, -1]).astype(np.intp)
+        self.pixels = pixels[((pixels >= 0) & (pixels < source.plane_shape)).all(axis=1)]
+
+    def sample(self, position: tuple[int, ...] = (), *, borrow: bool = False) -> NDArray:
+        """Return 1 at the points, and 0 elsewhere."""
+        marks = np.zeros(self.source.plane_shape, np.uint8)
+        marks[tuple(self.pixels.T)] = 1
+        return marks
+
+
 def laid_over(source: Selection, option: Any) -> Any:
     """Return an overlay for an option that is a layer, and any other option as it is."""
     if isinstance(option, Shapes):
         return ShapesOverlay(option, source)
+    if isinstance(option, Points):
+        return PointsOverlay(option, source)
     if isinstance(option, Image | Labels):
         return RasterOverlay(option, source)
     return option

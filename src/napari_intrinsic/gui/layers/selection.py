@@ -23,6 +23,8 @@ class Selection:
 
     Attributes
     ----------
+    path
+        The file that napari read the layer from, if any.
     data
         A NumPy or dask array: stack axes, then the plane, then colour if `rgb`.
     axes
@@ -35,6 +37,7 @@ class Selection:
 
     name: str
     source_id: Hashable
+    path: str | None
     data: Any
     rgb: bool
     axes: tuple[int, ...]
@@ -89,6 +92,7 @@ def select(
     return Selection(
         name=layer.name,
         source_id=layer.unique_id,
+        path=layer.source.path,
         data=array[region].transpose(order),
         rgb=layer.rgb,
         axes=tuple(axes),

@@ -13,7 +13,7 @@ from napari_intrinsic.gui.layers.overlays import options_on_plane
 from napari_intrinsic.gui.layers.selection import Selection
 from napari_intrinsic.planes import require_memory
 from napari_intrinsic.planes.memory import memory_limit
-from napari_intrinsic.progress import report, span
+from napari_intrinsic.progress import allow_cancel, span
 
 _MEMORY_SHARE = 0.25
 _LEAST_BYTES_PER_PIXEL = 32
@@ -40,7 +40,7 @@ def by_plane(
     for done, position in enumerate(np.ndindex(source.stack_shape)):
         with span(done / count, (done + 1) / count):
             plane = np.asanyarray(source.data[position])
-            report(0.0)
+            allow_cancel()
             results = compute(plane, **options_on_plane(options, position))
         if not source.stack_shape:
             return dict(results)

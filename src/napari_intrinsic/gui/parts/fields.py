@@ -145,6 +145,8 @@ def form(rows: Sequence[Widget], **arguments: Any) -> Container:
     container = Container(**arguments)
     container.extend(rows)  # magicgui lines up only the labels of rows that are added later.
     container.margins = (0, 0, 0, 0)
+    # Its measure of a label also leaves out the padding that napari's style adds.
+    container.native.setStyleSheet("QLabel { padding: 0; qproperty-indent: 0 }")
     return container
 
 

@@ -40,7 +40,7 @@ class _Run:
     def _advance(self, fraction: float) -> None:
         if self.cancelled.is_set():
             raise CancelledError
-        self.fraction = max(self.fraction, fraction)
+        self.fraction = fraction
 
 
 class _Relay(logging.Handler):
