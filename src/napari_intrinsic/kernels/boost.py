@@ -157,24 +157,32 @@ def newton_terms(
                 count += chosen[block, i]
             if count == 0:
                 continue
+            # Past this, picking the samples out costs more than multiplying the rest by 0.
+            whole = count > BLOCK // 2
+            if whole:
+                count = BLOCK
             share, target = shares[block], targets[block]
             _blend(samples[block], prototype, expert, share, normalise, estimates[block], trial)
             _measure(loss, trial, target, misfits)
             rows = scratch[: (terms + outputs) * count].reshape(terms + outputs, count)
             scales = rows[terms - 1]
             for n in range(count):
-                at = picked[n]
+                at = np.uint32(n) if whole else picked[n]
                 value, factor, curvature = _loss_terms(loss, misfits[at])
-                root = math.sqrt(curvature)
-                total += value
-                scales[n] = root * share[at]
+                root = 1.0 if loss == SQUARED else math.sqrt(curvature)
+                total += value * chosen[block, at]
+                scales[n] = root * share[at] * chosen[block, at]
                 for j in range(outputs):
                     error = trial[j, at] - target[j, at] if loss < EXPONENTIAL else -target[j, at]
                     rows[terms + j, n] = error * factor / root
             for d in range(terms - 1):
                 row, inputs, centre = rows[d], samples[block, d], prototype[d]
-                for n in range(count):
-                    row[n] = scales[n] * (inputs[picked[n]] - centre)
+                if whole:
+                    for n in range(BLOCK):
+                        row[n] = scales[n] * (inputs[n] - centre)
+                else:
+                    for n in range(count):
+                        row[n] = scales[n] * (inputs[picked[n]] - centre)
             np.dot(rows[:terms], rows.T, product)
             for d in range(terms):
                 for e in range(terms + outputs):

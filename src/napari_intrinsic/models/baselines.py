@@ -28,10 +28,10 @@ def retinex(slope: float = _SLOPE, offset: float = _OFFSET) -> Model:
 def colour_retinex(chroma: float = 0.075, grey: float = 1.0) -> Model:
     """Give the albedo each step of the log whose chromatic or grey part exceeds a threshold.
 
-    Both parts are lengths in log RGB. A plane with no colour gets `retinex`.
+    The chromatic part is a length in log RGB. A plane with no colour gets `retinex`.
     """
     only_without_colour = [_SLOPE, 0, _STEEP / 100, _OFFSET - _STEEP / 100]
-    thresholds = _STEEP * np.array([[0, 1, 0, -chroma], [np.sqrt(3), 0, 0, -grey]])
+    thresholds = _STEEP * np.array([[0, 1, 0, -chroma], [1, 0, 0, -grey]])
     return _step_classifier("colour-retinex", [*thresholds, only_without_colour])
 
 

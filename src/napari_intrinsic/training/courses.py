@@ -12,6 +12,7 @@ from napari_intrinsic.training.closed_loop import Example, Loss, centred_error, 
 from napari_intrinsic.training.denoisers import grey_denoiser
 from napari_intrinsic.training.examples import turned
 from napari_intrinsic.training.losses import surface_loss
+from napari_intrinsic.training.surface_cascade import surface_model
 from napari_intrinsic.training.thesis import CLOSED_LOOP, Thesis, fit_retinex, fit_thesis
 
 # The thesis fits its estimators to this many turned copies of each image (3.9).
@@ -20,12 +21,17 @@ _COPIES = 3
 
 @dataclass(frozen=True)
 class Phase:
-    """A run of closed-loop training: what may change, at which rate, for how many steps."""
+    """A run of closed-loop training: what may change, at which rate, for how many steps.
+
+    Each step sees `batch` crops of `crop` pixels a side.
+    """
 
     learn: Collection[str]
     rate: float
     steps: int
     loss: Loss
+    crop: int = 128
+    batch: int = 4
 
 
 @dataclass(frozen=True)
@@ -40,8 +46,6 @@ class Task:
         Makes an untrained model from a random generator.
     afresh, tuning : Phase
         For that model, and for one that is already trained.
-    crop : int
-        The side of an example in training.
     rotate : bool
         Whether augmentation may swap rows and columns.
     """
@@ -50,31 +54,22 @@ class Task:
     cascade: Callable[[np.random.Generator], Model]
     afresh: Phase
     tuning: Phase
-    crop: int
     rotate: bool
-
-
-def _small_surface_cascade(rng: np.random.Generator) -> Model:
-    from napari_intrinsic.training.surface_cascade import surface_model
-
-    return surface_model(rng)
 
 
 TASKS = {
     "surface": Task(
         centred_error,
-        _small_surface_cascade,
-        afresh=Phase(PARAMETERS, 0.02, 600, surface_loss),
+        surface_model,
+        afresh=Phase(PARAMETERS, 0.04, 800, surface_loss, crop=80, batch=6),
         tuning=Phase(PARAMETERS, 0.005, 300, surface_loss),
-        crop=128,
         rotate=True,
     ),
     "noise": Task(
         squared_error,
         partial(grey_denoiser, levels=(0, 1, 2, 1, 0)),
-        afresh=Phase(PARAMETERS, 0.02, 1000, squared_error),
-        tuning=Phase(PARAMETERS, 0.003, 400, squared_error),
-        crop=96,
+        afresh=Phase(PARAMETERS, 0.02, 2000, squared_error, crop=96),
+        tuning=Phase(PARAMETERS, 0.006, 600, squared_error, crop=96),
         # A scanner's or sensor's noise runs along the rows, and that is worth learning.
         rotate=False,
     ),

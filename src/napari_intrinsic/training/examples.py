@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from napari_intrinsic.engine.features.colour import brightness
+from napari_intrinsic.models import Model
 from napari_intrinsic.noise.removal import in_noise_units, measure_noise, remove_noise
 from napari_intrinsic.planes import require_memory
 from napari_intrinsic.progress import span
 from napari_intrinsic.tasks.observation import logarithm, observe
+from napari_intrinsic.tasks.sharpness import halve, wants_halving
 from napari_intrinsic.training.closed_loop import Example
 from napari_intrinsic.training.pairs import Pair
 
@@ -37,6 +39,14 @@ def surface_examples(
         usable &= known.sum(axis=0) > 0
     layer = brightness(logarithm(known, usable))
     return [Example(observed, layer if truth == target else brightness(observed) - layer, usable)]
+
+
+def at_working_scale(model: Model, example: Example) -> Example:
+    """Reduce a soft image as far as `decompose` would for this model."""
+    while wants_halving(model, example.observed, example.valid):
+        observed, valid = halve(example.observed, example.valid)
+        example = Example(observed, halve(example.truth[None], example.valid)[0][0], valid)
+    return example
 
 
 def noise_examples(plane: np.ndarray, known: np.ndarray, valid: np.ndarray) -> list[Example]:

@@ -7,13 +7,16 @@ import numpy as np
 from napari_intrinsic.progress import report, span
 from napari_intrinsic.training.expertboost import Experts, Settings, fit_experts
 
-_PILOT_SAMPLES, _PILOT_EXPERTS = 12_000, 150
+# The most that samples times experts may come to in a pilot.
+_PILOT_WORK = 3_000_000
 # Fewer samples than this cannot tell one setting from another.
 _FEWEST = 20
 # Both are for inputs of unit variance. The bandwidth is per input that the gate reads.
-_FIRST_BANDWIDTH, _FIRST_RIDGE = 0.4, 0.1
+_FIRST_BANDWIDTH, _FIRST_RIDGE = 0.2, 1.0
 # No input's say in the gate falls below this part of the average.
 _LEAST_RELEVANCE = 0.03
+_LONGEST_CLIMB = 6
+_REAL_GAIN = 0.005
 
 
 @dataclass(frozen=True)
@@ -29,9 +32,11 @@ class _Pilot:
     def __init__(
         self, samples: np.ndarray, targets: np.ndarray, count: int, rng: np.random.Generator
     ) -> None:
-        drawn = rng.permutation(len(samples))[:_PILOT_SAMPLES]
+        # With fewer samples for each expert, a pilot would favour too smooth a mixture.
+        self.share = share = min(1.0, np.sqrt(_PILOT_WORK / (len(samples) * count)))
+        drawn = rng.permutation(len(samples))[: max(round(share * len(samples)), _FEWEST)]
         self.samples, self.targets = samples[drawn], targets[drawn]
-        self.count = min(count, _PILOT_EXPERTS)
+        self.count = max(round(share * count), min(count, _FEWEST))
         self.seed = rng.integers(2**32)
 
     def run(self, settings: Settings) -> _Trial:
@@ -45,15 +50,17 @@ class _Pilot:
         return _Trial(errors[-max(1, len(errors) // 10) :].mean(), experts, settings)
 
     def climb(self, best: _Trial, name: str, factor: float) -> _Trial:
-        """Multiply or divide one setting by `factor` for as long as the error falls."""
+        """Multiply or divide one setting by `factor` until that has twice failed to help."""
+        start = best
         for step in (factor, 1 / factor):
-            start = best
-            for _ in range(5):
-                value = getattr(best.settings, name) * step
-                trial = self.run(replace(best.settings, **{name: value}))
-                if not trial.error < best.error * 0.999:
+            value, failures = getattr(start.settings, name), 0
+            for _ in range(_LONGEST_CLIMB):
+                value = value * step
+                trial = self.run(replace(start.settings, **{name: value}))
+                if trial.error < best.error * (1 - _REAL_GAIN):
+                    best = trial
+                elif (failures := failures + 1) == 2 or not trial.error < best.error * 1.1:
                     break
-                best = trial
             if best is not start:
                 break
         return best
@@ -105,18 +112,20 @@ def choose_settings(
     pilot = _Pilot(samples, targets, count, rng)
     best = pilot.run(settings)
     has_gate = count > 1 or not settings.normalise
-    with span(0, 1):
-        if bandwidth is None and has_gate:
-            best = pilot.climb(best, "bandwidth", 1 / 2)
-            report(0.3)
-            for _ in range(3):
-                best, before = pilot.reshape_gate(best, variances), best
-                if best is before:
-                    break
-            best = pilot.climb(best, "bandwidth", 2)
-            report(0.7)
-        if ridge is None and settings.linear:
-            best = pilot.climb(best, "ridge", 10)
+    if bandwidth is None and has_gate:
+        best = pilot.climb(best, "bandwidth", 1 / 3)
+        report(0.3)
+        for _ in range(3):
+            best, before = pilot.reshape_gate(best, variances), best
+            if best is before:
+                break
+        best = pilot.climb(best, "bandwidth", 1 / 2)
+        report(0.7)
+    if ridge is None and settings.linear:
+        best = pilot.climb(best, "ridge", 10)
+    if bandwidth is None:
+        # The full mixture has more experts to share the same space.
+        return replace(best.settings, bandwidth=best.settings.bandwidth * pilot.share**0.25)
     return best.settings
 
 

@@ -72,11 +72,10 @@ def prototype_sheet(
 
 def _prototypes(stage: Mixture) -> np.ndarray:
     """Recover a stage's prototypes as patches (K, side, side), with their scales added up."""
-    # The gate holds 2p/h and -Σp²/h. The bandwidths h are not kept, but follow from those.
-    slopes, constants = stage.gate[:, :-1] / 2, -stage.gate[:, -1]
-    bandwidths = np.linalg.lstsq(np.square(slopes, dtype=float), constants)[0]
+    # The gate holds twice the filters' responses to each prototype.
+    patches = stage.gate[:, :-1] @ np.linalg.pinv(stage.filters, rcond=1e-5).T / 2
     side = 2 * stage.taps[:, 1].max() + 1
-    return (slopes * bandwidths).reshape(len(slopes), side, side, -1).sum(axis=-1)
+    return patches.reshape(len(patches), side, side, -1).sum(axis=-1)
 
 
 def _observed(image: Any, channel_axis: ChannelAxis) -> tuple[np.ndarray, np.ndarray]:

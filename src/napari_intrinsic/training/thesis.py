@@ -142,10 +142,7 @@ def fit_thesis(
         alphas[1:] /= np.sqrt(len(filters))
         if "weights" in options.learn and options.loss not in _CLASSIFYING:
             alphas[0] = _first_alphas(experts, table.patches, targets)
-        stage = experts.mixture(
-            taps=patches.taps, targets=window([output, *trusted]), alphas=alphas
-        )
-        stages.append(replace(stage, filters=patches.centring))
+        stages.append(_on_patches(experts, patches, window([output, *trusted]), alphas))
         if task == "noise" or output != value:
             stages.append(_pass_on(constraint, patches, value, None if output == value else output))
     return Model(
@@ -210,6 +207,21 @@ def _first_alphas(experts: Experts, patches: np.ndarray, targets: np.ndarray) ->
     variances = (summed_by_share(errors / typical) + 1) / (summed_by_share(1.0) + 1)
     alphas = 1 / (_SMALL_ERROR + variances)
     return np.minimum(alphas / np.quantile(alphas, 0.98), 1)
+
+
+def _on_patches(
+    experts: Experts, patches: Patches, targets: np.ndarray, alphas: np.ndarray
+) -> Mixture:
+    """Make a stage whose filters centre a patch and measure it in bandwidths."""
+    unit = np.broadcast_to(np.sqrt(experts.bandwidth), len(patches.taps))
+    scaled = replace(
+        experts,
+        prototypes=experts.prototypes / unit,
+        bandwidth=1.0,
+        coefficients=experts.coefficients * np.append(unit, 1),
+    )
+    stage = scaled.mixture(taps=patches.taps, targets=targets, alphas=alphas)
+    return replace(stage, filters=patches.centring / unit[:, None])
 
 
 def _pass_on(constraint: Constraint, patches: Patches, value: int, score: int | None) -> Mixture:

@@ -18,6 +18,7 @@ from napari_intrinsic.training.courses import TASKS, Course, Task, fresh_course,
 from napari_intrinsic.training.examples import (
     Crops,
     Maker,
+    at_working_scale,
     count_planes,
     noise_examples,
     read_examples,
@@ -146,6 +147,7 @@ def train(
                 else fresh_course(task, method, fitted, rng, augment=augment)
             )
         course = course if steps is None else course.lasting(steps)
+        fitted, spared = ([at_working_scale(course.model, e) for e in p] for p in (fitted, spared))
         notes = {"method": repr(method), "seed": int(seed), "augment": bool(augment)}
         notes |= {"examples": len(fitted), "start": first.digest if first else None}
         with span(prepared, 1):
@@ -225,8 +227,8 @@ def _follow(
     seen = crops.sample(rng, _TRAINING_PIXELS, _SCORED_SIDE)
     unseen = Crops(spared).sample(rng, _HELD_OUT_PIXELS, _SCORED_SIDE) if spared else []
 
-    def draw(rng: np.random.Generator) -> Example:
-        crop = crops.draw(rng, task.crop)
+    def draw(rng: np.random.Generator, side: int) -> Example:
+        crop = crops.draw(rng, side)
         return turned(crop, rng, rotate=task.rotate) if notes["augment"] else crop
 
     # Whatever the first model was trained on, its terms of use still apply.
@@ -249,18 +251,24 @@ def _follow(
 
 
 def _models(
-    course: Course, draw: Callable[[np.random.Generator], Example], seed: int
+    course: Course, draw: Callable[..., Example], seed: int
 ) -> Generator[tuple[int, Model], None, None]:
     """Yield the first model, the last, and some between, each with its count of steps."""
     model, done = course.model, 0
     checks = set(np.linspace(0, course.steps, _CHECKS + 1).round())
     yield 0, model
     for phase in course.phases:
-        options = {"steps": phase.steps, "rate": phase.rate, "learn": phase.learn}
-        with (
-            span(done / course.steps, (done + phase.steps) / course.steps),
-            closing(closed_loop.fit(model, draw, loss=phase.loss, seed=seed, **options)) as run,
-        ):
+        run = closed_loop.fit(
+            model,
+            partial(draw, side=phase.crop),
+            steps=phase.steps,
+            batch=phase.batch,
+            rate=phase.rate,
+            learn=phase.learn,
+            loss=phase.loss,
+            seed=seed,
+        )
+        with span(done / course.steps, (done + phase.steps) / course.steps), closing(run):
             for step in run:
                 model, done = step.model, done + 1
                 if done in checks:
