@@ -155,15 +155,14 @@ def _pairs(
     for number, path in enumerate(find_images(images)):
         file = read_image(path)
         try:
-            if marker is None:
+            if sigma is not None:
                 pair = ni.noisy_pair(
                     file.data, sigma, seed=seed + number, channel_axis=file.channel_axis
                 )
+            elif marker is not None and file.geometry.colour:
+                pair = ni.marker_pair(file.data, ink=marker[0], plain=marker[1])
             else:
-                ink, plain = marker
-                pair = ni.marker_pair(
-                    file.data, ink=ink, plain=plain, channel_axis=file.channel_axis
-                )
+                raise ValueError("--marker needs colour images, but this one is grey.")
         except (TypeError, ValueError) as error:
             raise ValueError(f"{path}: {error}") from error
         pairs.append(pair)
