@@ -80,7 +80,7 @@ def curl_rows(squares: np.ndarray, scales: np.ndarray, aspect: float) -> np.ndar
 
 
 def integrability(squares: np.ndarray, scales: np.ndarray, aspect: float) -> Cue:
-    """The normals are those of a height field. This leaves only the bas-relief ambiguity."""
+    """Ask for the normals of a height field. This leaves only the bas-relief ambiguity."""
     rows = curl_rows(squares, scales, aspect)
 
     def misfit(matrix: np.ndarray) -> np.ndarray:
@@ -89,14 +89,14 @@ def integrability(squares: np.ndarray, scales: np.ndarray, aspect: float) -> Cue
     return Cue(misfit, 90, 1e-4, scales)
 
 
-def albedo_in_patches(squares: np.ndarray, scales: np.ndarray) -> Cue:
+def albedo_in_patches(squares: np.ndarray, scales: np.ndarray, share: float) -> Cue:
     """Albedo mostly stays as it is where the surface turns. It may change anywhere else."""
 
     def misfit(matrix: np.ndarray) -> np.ndarray:
         albedo = length(squares @ matrix.T)
         return np.log(albedo[:2] / albedo[:1:-1])
 
-    return Cue(misfit, 65, 1e-4, scales, 0.5**scales)
+    return Cue(misfit, 70 * share, 1e-4, scales, 0.35**scales)
 
 
 def highlights(
@@ -132,7 +132,7 @@ def facing_the_camera(normals: np.ndarray) -> Cue:
         # Without the spreads, flattening the surface would pass for turning it.
         return unit(moved.mean(axis=0))[:2] * spread / moved[:, :2].std(axis=0).sum()
 
-    return Cue(misfit, 120, 1.0)
+    return Cue(misfit, 110, 1.0)
 
 
 def equal_lengths(vectors_for: Callable[[np.ndarray], np.ndarray]) -> Cue:

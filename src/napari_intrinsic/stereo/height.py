@@ -42,7 +42,8 @@ def integrate_normals(
             height = problem.solve(targets, height)
         if not moved:
             break
-    assert problem is not None and height is not None
+    assert problem is not None
+    assert height is not None
     if not region.all():
         problem.join_islands(height, region)
         height -= height.mean(where=region, dtype=float)

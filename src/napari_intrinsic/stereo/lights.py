@@ -46,7 +46,7 @@ def checked_lights(lights: Any, count: int) -> np.ndarray:
         raise TypeError("lights must be rows of x, y and z, or the path of a light file.") from None
     if vectors.ndim != 2 or vectors.shape[1] != 3:
         raise ValueError(
-            f"lights must have a row of x, y and z for each image, but has the shape {vectors.shape}."
+            f"lights needs a row of x, y and z for each image, but has the shape {vectors.shape}."
         )
     if len(vectors) != count:
         raise ValueError(

@@ -21,7 +21,8 @@ NATURAL, EQUAL_LAMPS, EQUAL_ALBEDO = (
 )
 
 _LEAST_SQUARES = 30
-_ROUNDS, _STEPS = 5, 6
+_MOST_ROUNDS, _STEPS = 14, 6
+_SETTLED, _ADRIFT = 0.003, 0.05  # Changes of the matrix in a round.
 _MOST_UNEVEN = 0.1
 _DEGENERATE = {
     EQUAL_LAMPS: (
@@ -53,18 +54,25 @@ def estimate_lights(
     squares, scales, _ = _fitted(sample, lights, ceilings, kernel.MATTE)
     lights = cues.moved_lights(lights, _integrable(squares, scales, aspect))
     with span(0.3, 1):
-        for turn in steps(range(_ROUNDS)):
+        for turn in steps(range(_MOST_ROUNDS)):
             # Gloss can be told from shape only once the lights are roughly right.
             depth = kernel.GLOSSY if turn else kernel.MATTE
             lights /= length(lights).mean()
-            found = _cues(sample, lights, ceilings, depth, assumption, aspect)
-            lights = cues.moved_lights(lights, _settle(found))
+            matrix = _settle(_cues(sample, lights, ceilings, depth, assumption, aspect))
+            lights = cues.moved_lights(lights, matrix)
+            if (change := np.abs(matrix - np.eye(3)).max()) < _SETTLED and turn:
+                break
     if out_of_plane(lights) < LEAST_SPREAD:
         raise ValueError(FLAT)
     if assumption == EQUAL_LAMPS:
         _require_settled(lights, assumption)
     if assumption == EQUAL_ALBEDO:
         _require_settled(_points(sample, lights, ceilings, kernel.MATTE), assumption)
+    if change > _ADRIFT:
+        raise ValueError(
+            "The lights cannot be found from these images: the estimate does not settle. The "
+            "surface may be too flat or too noisy. Give the lights, or a mirror sphere."
+        )
     return lights / length(lights).mean()
 
 
@@ -81,10 +89,10 @@ def _scaled_normals(
 def _fitted(
     sample: Sample, lights: np.ndarray, ceilings: np.ndarray, depth: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the scaled normals, scales and first cells of the squares that could be fitted."""
+    """Return the scaled normals, scales and cells of the squares that could be fitted."""
     squares = _scaled_normals(sample.cells, lights, ceilings, depth)
     kept = length(squares).min(axis=0) > 0
-    return squares[:, kept], sample.scales[kept], sample.cells[:, 0, kept]
+    return squares[:, kept], sample.scales[kept], sample.cells[..., kept]
 
 
 def _points(sample: Sample, lights: np.ndarray, ceilings: np.ndarray, depth: int) -> np.ndarray:
@@ -104,16 +112,25 @@ def _cues(
     assumption: str,
     aspect: float,
 ) -> list[cues.Cue]:
-    squares, scales, values = _fitted(sample, lights, ceilings, depth)
-    found = [cues.integrability(squares, scales, aspect), cues.facing_the_camera(squares[0])]
+    squares, scales, cells = _fitted(sample, lights, ceilings, depth)
+    plain = _scaled_normals(cells, lights, ceilings, kernel.MATTE)
+    # The glossy fit mistakes roughness for gloss, and the matte fit gloss for shape. Both vote.
+    both = np.concatenate([squares, plain], axis=1)
+    found = [
+        cues.integrability(both, np.tile(scales, 2), aspect),
+        cues.facing_the_camera(squares[0]),
+    ]
     if assumption == EQUAL_LAMPS:
         return [*found, cues.equal_lengths(partial(cues.moved_lights, lights))]
     if assumption == EQUAL_ALBEDO:
         points = _points(sample, lights, ceilings, depth)
         return [*found, cues.equal_lengths(lambda matrix: points @ matrix.T)]
-    plain = _scaled_normals(values, lights, ceilings, kernel.MATTE)
-    highlights = cues.highlights(values, squares[0], lights, plain)
-    return [*found, cues.albedo_in_patches(squares, scales), highlights]
+    highlights = cues.highlights(cells[:, 0], squares[0], lights, plain[0])
+    patches = [
+        cues.albedo_in_patches(squares, scales, 0.7),
+        cues.albedo_in_patches(plain, scales, 0.3),
+    ]
+    return [*found, *patches, highlights]
 
 
 def _integrable(squares: np.ndarray, scales: np.ndarray, aspect: float) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The frame of every widget that turns an image layer into new layers."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 from magicgui.widgets import CheckBox, Widget
@@ -216,7 +217,7 @@ class LayerPanel(Panel):
 
     def _reveal_results(self) -> None:
         for layer in self.results:
-            if not layer.visible:
+            if isinstance(layer, Image) and not layer.visible:
                 layer.visible = True
                 self._hidden_before_grid.append(layer)
 
@@ -235,8 +236,12 @@ class LayerPanel(Panel):
         if folder := QFileDialog.getExistingDirectory(self.native, "Save the results in"):
             self.save(folder)
 
+    def files_to_save(self, folder: str) -> dict[Path, Callable[[], None]]:
+        """Return the call that writes each file of the last results."""
+        return planned_files(self.results, folder)
+
     def save(self, folder: str) -> None:
         """Write the last results to a folder, in the worker."""
-        work = partial(write_files, planned_files(self.results, folder))
+        work = partial(write_files, self.files_to_save(folder))
         self.runner.start(work, lambda paths: self.say(f"Saved {len(paths)} files in {folder}."))
         self._running_on = None

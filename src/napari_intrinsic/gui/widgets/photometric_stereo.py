@@ -23,7 +23,7 @@ from napari_intrinsic.gui.parts.fields import (
 )
 from napari_intrinsic.gui.parts.lamp_dial import LampDial
 from napari_intrinsic.gui.parts.layer_panel import LayerPanel
-from napari_intrinsic.gui.saving import planned_files, unused_paths, write_files
+from napari_intrinsic.gui.saving import unused_paths
 from napari_intrinsic.gui.scripting import Request
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class PhotometricStereoWidget(LayerPanel):
         )
         self.flip = CheckBox(
             text="Concave, as a mould or an engraving",
-            tooltip="Unknown lights cannot tell bumps from dents. Tick this if the relief is inverted.",
+            tooltip="Unknown lights cannot tell bumps from dents. Tick this to invert the relief.",
         )
         for choice in (self.origin, self.assumption):
             choice.changed.connect(self._show_light_rows)
@@ -234,7 +234,6 @@ class PhotometricStereoWidget(LayerPanel):
                 return
             source = self._request.source
             self._relighting = Relighting(self.surface, albedo, f"{source.name} relit")
-            show_results(self.viewer, {}, source.source_id, _RELIGHT)
             show_results(self.viewer, {"relit": self._relighting.layer}, source.source_id, _RELIGHT)
         self._relighting.layer.visible = True
         self._relighting.show(self.dial.lamp, self.gloss.value, self.colour.value)
@@ -254,6 +253,10 @@ class PhotometricStereoWidget(LayerPanel):
         if isinstance(mesh := self._result("surface"), Surface):
             mesh.visible = wanted
         self.viewer.dims.ndisplay = 3 if wanted else 2
+        if wanted:
+            # From straight above, a relief looks as flat as its picture.
+            camera = getattr(self.viewer, "scene", self.viewer).camera
+            camera.set_view_direction((-0.6, -0.8, 0), (0.8, -0.6, 0))
 
     def _ask_to_save_lights(self) -> None:
         path, _ = QFileDialog.getSaveFileName(
@@ -270,7 +273,7 @@ class PhotometricStereoWidget(LayerPanel):
 
     def files_to_save(self, folder: str) -> dict[Path, Any]:
         """Add the 16-bit normal map, the mesh and the lights to the layers' files."""
-        planned, surface = planned_files(self.results, folder), self.surface
+        planned, surface = super().files_to_save(folder), self.surface
         if not planned or surface is None:
             return planned
         stem = str(next(iter(planned)).with_suffix("")).rpartition("_")[0]
@@ -282,8 +285,3 @@ class PhotometricStereoWidget(LayerPanel):
             mesh: partial(ni.write_mesh, mesh, surface, provenance=record),
             lights: partial(ni.write_lights, lights, surface.lights),
         }
-
-    def save(self, folder: str) -> None:
-        """Write the last results to a folder, in the worker."""
-        work = partial(write_files, self.files_to_save(folder))
-        self.runner.start(work, lambda paths: self.say(f"Saved {len(paths)} files in {folder}."))
