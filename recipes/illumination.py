@@ -44,28 +44,33 @@ BOX = Image.Resampling.BOX
 
 @dataclass(frozen=True)
 class Kind:
-    """A kind of scene: its share of the examples, and the chances of what befalls it."""
+    """A kind of scene: its share of the examples, and the chances of what befalls it.
+
+    That is a cast shadow, a field stop, no background light, or a fainter field. `detail` is
+    the side at which fields are drawn, which limits how hard a shadow can be.
+    """
 
     share: float
     shadows: float = 0.01
     stops: float = 0.03
     black: float = 0.0
     faint: float = 0.0
+    detail: int = 64
     real: bool = False
 
 
 KINDS = {
-    "nuclei": Kind(0.22, real=True),
+    "nuclei": Kind(0.21, real=True),
     "micrograph": Kind(0.03, faint=0.3, real=True),
     "photograph": Kind(0.025, faint=0.3, real=True),
     "material": Kind(0.015, shadows=0.2, stops=0.1, real=True),
-    "fluorescence": Kind(0.2, black=0.05, faint=0.45),
-    "brightfield": Kind(0.09, shadows=0.1, stops=0.45),
-    "section": Kind(0.12, black=0.03, faint=0.4),
-    "grains": Kind(0.035, shadows=0.05, stops=0.1),
-    "page": Kind(0.14, shadows=0.75, stops=0.03, faint=0.1),
-    "beads": Kind(0.075, black=0.45),
-    "shapes": Kind(0.05, shadows=0.03),
+    "fluorescence": Kind(0.2, black=0.05, faint=0.55),
+    "brightfield": Kind(0.08, shadows=0.06, stops=0.45),
+    "section": Kind(0.12, black=0.03, faint=0.5),
+    "grains": Kind(0.025, shadows=0.03, stops=0.1),
+    "page": Kind(0.16, shadows=0.85, stops=0.02, faint=0.1, detail=128),
+    "beads": Kind(0.095, black=0.6),
+    "shapes": Kind(0.04, shadows=0.03),
 }
 
 
@@ -135,7 +140,9 @@ class Examples:
         names = rng.choice(list(KINDS), count, p=[kind.share for kind in KINDS.values()])
         names = names if rng.random() < 0.3 else names[:1].repeat(count)
         first = KINDS[names[0]]
-        field = fields.random_field(rng, (2 * GRID,) * 2, shadows=first.shadows, stops=first.stops)
+        field = fields.random_field(
+            rng, (first.detail,) * 2, shadows=first.shadows, stops=first.stops
+        )
         field *= log_uniform(rng, 0.1, 0.6) if rng.random() < first.faint else 1
         light = np.exp(resized(field - field.max(), SHAPE))
         frames = [thumbnail(*self.frame(rng, name, light)) for name in names]
@@ -200,7 +207,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=FOLDER, help="a folder for the model")
     parser.add_argument("--checkpoint", type=Path)
     parser.add_argument("--scenes", type=int, default=5000)
-    parser.add_argument("--steps", type=int, default=11000)
+    parser.add_argument("--steps", type=int, default=7000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()

@@ -1,7 +1,7 @@
 """``napari-intrinsic correct``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -60,7 +60,13 @@ def correct(
 
     found = resolve(model, "illumination")
     correction = Correction(found, pool, mask_plane(mask), dark_level(dark), png)
-    settings = {"field": field, "pool": pool, "model": model, "mask": mask, "dark": dark}
+    settings: dict[str, Any] = {
+        "field": field,
+        "pool": pool,
+        "model": model,
+        "mask": mask,
+        "dark": dark,
+    }
     settings |= {"together": together}
     if together:
         field = correction.save_shared_field(batch, settings)

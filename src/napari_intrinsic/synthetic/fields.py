@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 
 from napari_intrinsic.synthetic.patterns import Rng, Shape, blurred, log_uniform, resized, step
 
-_SHADOW_SIDE = 96
+_SHADOW_SIDE = 128
 
 
 def _coordinates(shape: Shape) -> tuple[np.ndarray, np.ndarray]:
@@ -71,10 +71,10 @@ def cast_shadow(rng: Rng, shape: Shape) -> np.ndarray:
     for _ in range(rng.integers(7) * rng.integers(2)):
         reach = size + _SHADOW_SIDE * rng.uniform(0.1, 0.5)
         finger = np.array([centre, centre + reach * np.exp(1j * rng.normal(inwards, 0.6))])
-        pen.line(finger.view(float).tolist(), 1.0, int(rng.integers(4, 14)))
-    sharp = blurred(np.asarray(sheet), log_uniform(rng, 0.8, 5))
+        pen.line(finger.view(float).tolist(), 1.0, int(rng.integers(5, 18)))
+    sharp = blurred(np.asarray(sheet), log_uniform(rng, 0.6, 5))
     spread = step(tilt(rng, sharp.shape, 1), 1)  # The penumbra widens away from the object.
-    cover = resized(sharp + spread * (blurred(sharp, rng.uniform(0, 4)) - sharp), shape)
+    cover = resized(sharp + spread * (blurred(sharp, 6 * rng.random() ** 2) - sharp), shape)
     depth = rng.uniform(0.12, 0.7) * np.exp(tilt(rng, shape, 0.15))
     return np.log1p(-(cover * depth).clip(0, 0.85))
 

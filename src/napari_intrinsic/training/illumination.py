@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -64,7 +65,7 @@ def illumination_model(
         task="illumination",
         features="blocks.statistics",
         stages=tuple(stages),
-        constraints=_STENCILS,  # type: ignore[arg-type]
+        constraints=_STENCILS,
         values=(*slopes, *bends),
         weights=tuple(weights),
     )
@@ -106,6 +107,6 @@ def pooled_gradients(model: Model, example: Example, loss: Loss) -> tuple[float,
         d_state[list(model.weights)] = d_total + d_pooled * (value - pooled) / total
         gradients.append(cascade_gradients(model.stages, kept, d_state))
     return score, [
-        {name: sum(frame[name] for frame in stage) for name in stage[0]}
+        {name: reduce(np.add, (frame[name] for frame in stage)) for name in stage[0]}
         for stage in zip(*gradients, strict=True)
     ]

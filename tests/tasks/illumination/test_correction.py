@@ -60,6 +60,14 @@ def test_a_bad_pixel_does_not_spread(image, field, value):
     assert np.isfinite(ni.correct_illumination(spoilt)).sum() == np.isfinite(spoilt).sum()
 
 
+def test_noise_about_zero_counts_as_black_but_a_negative_patch_spoils_nothing_else(image):
+    mask = np.indices(SHAPE)[1] > 60
+    noise = np.random.default_rng(0).normal(0, 3, SHAPE)
+    expected = ni.estimate_illumination(image, mask=mask)
+    for outside in (noise, -9999):
+        assert error(ni.estimate_illumination(np.where(mask, image, outside)), expected) < 1e-4
+
+
 def test_a_saturated_patch_counts_as_masked(image, field):
     clipped = image.copy()
     clipped[40:70, 50:90] = 4095

@@ -49,11 +49,14 @@ def given_field(field: Any, stack: Stack, axes: Index) -> Any:
     level = _positive_mean(field, dark)
     relative = (level > 1 / _RELATIVE) & (level < _RELATIVE)
     if is_lazy(field) or not relative.all():
-        field = np.where(relative, field, field - dark.array)
-        level = np.where(relative, np.float32(1), _positive_mean(field, dark))
-        if not is_lazy(level) and not level.all():
+        scale = np.where(relative, np.float32(1), _positive_mean(field - dark.array, dark))
+        if is_lazy(field):
+            from napari_intrinsic.tasks.illumination.lazy import afresh
+
+            field = afresh(field, after=scale) if field.npartitions > level.npartitions else field
+        elif not scale.all():
             raise ValueError("The field is nowhere above the dark level, so it cannot divide.")
-        field = field / np.where(level > 0, level, np.float32(1))
+        field = np.where(relative, field, field - dark.array) / np.where(scale > 0, scale, 1)
     return np.where(_positive(field), field, np.float32(1))
 
 

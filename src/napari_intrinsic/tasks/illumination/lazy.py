@@ -38,6 +38,7 @@ def lazy_fields(stack: Stack, axes: Index, model: Model) -> da.Array:
         partial(_tile, shape),
         order,
         *(fields, order[:-2], rows, order[-2:-1], columns, order[-1:]),
+        align_arrays=False,
         meta=np.empty((0,) * len(order), np.float32),
     )
 
@@ -47,12 +48,18 @@ def lazy_corrected(stack: Stack, field: Any) -> da.Array:
     image, colour = stack.sources["image"].array, stack.layout.channel_axis
     planes = math.prod(field.shape) // math.prod(stack.layout.plane_shape)
     if isinstance(field, da.Array) and (_huge(stack) or planes < len(stack.indices())):
-        # Chunks that were read for the field would all be kept until it was known. A copy of
-        # the graph reads them again, and only once there is something to divide them by.
-        image = bind(image, field[(..., *[slice(1)] * 2)], assume_layers=False)
+        image = afresh(image, after=field[..., :1, :1])
     if colour is not None:
         image = image[(slice(None),) * colour + (slice(3),)]
     return da.core.elemwise(_divided, image, stack.sources["dark"].array, field, dtype=np.float32)
+
+
+def afresh(array: da.Array, *, after: da.Array) -> da.Array:
+    """Return a copy of an array whose chunks are computed anew, once `after` is known.
+
+    Otherwise dask would keep every chunk from the first pass until the second could start.
+    """
+    return bind(array, after, assume_layers=False)
 
 
 def _huge(stack: Stack) -> bool:

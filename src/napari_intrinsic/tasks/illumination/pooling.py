@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from napari_intrinsic.models import Model
-from napari_intrinsic.progress import report, span
+from napari_intrinsic.progress import allow_cancel, span
 from napari_intrinsic.tasks.illumination.axes import Index, without
 from napari_intrinsic.tasks.illumination.field import Evidence, Field
 from napari_intrinsic.tasks.illumination.offset import block_levels, chosen_frames, fit_offset
@@ -104,7 +104,7 @@ class Pool:
         total = math.prod(shape[:-2])
         for done, index in enumerate(np.ndindex(shape[:-2])):
             with span(done / total, (done + 1) / total):
-                report(0.0)
+                allow_cancel()
                 plane, valid = read(index)
                 evidence = Evidence.of(plane, valid, model=self._model, frames=self._frames)
             group = self._groups.setdefault(without(axes, index), _Group(evidence, []))
@@ -118,7 +118,7 @@ class Pool:
         """Solve for each field."""
         fields, offsets = {}, []
         for key, group in self._groups.items():
-            report(1.0)
+            allow_cancel()
             fields[key] = group.evidence.solve(self._model)
             offsets.append(fit_offset(group.levels))
         found = [offset for offset in offsets if offset is not None]

@@ -14,6 +14,8 @@ SIDE = 256
 """The thumbnail's height and width, whatever the plane's."""
 
 _LEAST_SAMPLES = 1024  # Along an axis. More would hardly lower the thumbnail's noise.
+_BLACK_SHARE = 0.1  # With more than this at or below zero, they are not stray pixels.
+_NOISE_REACH = 8.0  # Of the median negative pixel: over five standard deviations.
 _WHITE_SHARE = 0.1  # A plateau that covers more than this is paper or empty glass, not a glint.
 
 
@@ -61,7 +63,7 @@ def thumbnail(plane: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndar
     """
     with np.errstate(invalid="ignore", over="ignore"):
         grey = plane[0] if len(plane) == 1 else plane.mean(axis=0)
-    lit = valid & (grey > 0) & (grey < np.inf)
+    lit = valid & (grey > _black(grey[::3, ::3][valid[::3, ::3]])) & (grey < np.inf)
     usable = exposed(grey[np.newaxis], lit)
     if np.count_nonzero(usable) < (1 - _WHITE_SHARE) * np.count_nonzero(lit):
         usable = lit
@@ -71,6 +73,19 @@ def thumbnail(plane: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndar
     seen = sums > 0
     observed = np.divide(sums, counts, out=np.ones_like(sums), where=seen)
     return np.log(observed, out=observed)[np.newaxis], seen
+
+
+def _black(sample: np.ndarray) -> float:
+    """Return the level up to which pixels are black: zero, or the reach of noise about zero.
+
+    With no background light, the positive half of that noise would pass for a background.
+    """
+    below = sample[sample <= 0]
+    if len(below) <= _BLACK_SHARE * len(sample):
+        return 0.0
+    reach = -_NOISE_REACH * float(np.median(below))
+    mirrored = np.count_nonzero((sample > 0) & (sample <= reach)) > len(below) / 2
+    return reach if mirrored and reach < sample.max() / 3 else 0.0
 
 
 def _binned(plane: np.ndarray) -> np.ndarray:
