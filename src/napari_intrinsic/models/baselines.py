@@ -14,7 +14,7 @@ from napari_intrinsic.engine.experts import Mixture, window
 from napari_intrinsic.models.model import Model
 
 # Eq. 3.3 fitted to the MIT training objects, for steps of the natural logarithm.
-_SLOPE, _OFFSET = 10.0, -1.0
+_SLOPE, _OFFSET = 1.02, -0.595
 # A gate this steep is a threshold, for steps as fine as a 12-bit image has.
 _STEEP = 1e4
 _COLOURLESS, _VALUES = 6, (7, 8)
