@@ -11,6 +11,7 @@ from skimage import data
 import napari_intrinsic as ni
 from napari_intrinsic.engine.experts import Mixture, window
 from napari_intrinsic.models import resolve
+from napari_intrinsic.models.baselines import retinex
 
 split = partial(ni.decompose, noise="off")
 GREY = np.maximum(data.camera()[100:180, 200:290], 1)
@@ -181,5 +182,7 @@ def test_l1_overrules_a_gap_in_an_edge_where_l2_leaks():
     image = np.full((40, 40), 100.0) + np.random.default_rng(0).random((40, 40)) * 0.01
     image[:, 20:] /= 3
     image[19:21, 10:30] = np.geomspace(100, 100 / 3, 20)
-    l2, l1 = (split(image, model="retinex", norm=norm).shading[:15] for norm in ("l2", "l1"))
+    l2, l1 = (
+        split(image, model=retinex(100, -30), norm=norm).shading[:15] for norm in ("l2", "l1")
+    )
     assert l1.std() < l2.std() / 3

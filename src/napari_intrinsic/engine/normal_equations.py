@@ -22,6 +22,7 @@ _MULTIGRID_GROUPS = 8
 _MULTIGRID_LINK = 5e-5
 # Weaker links, or tighter tolerances, are beyond float32.
 _FLOAT32_LINK, _FLOAT32_TOLERANCE = 5e-4, 5e-5
+_ROUGH_TOLERANCE = 0.04  # From here up, float32 also serves the weaker links.
 _ITERATIONS = {"multigrid": 60, "elimination": 300}
 
 
@@ -81,7 +82,8 @@ class NormalEquations:
         while self._methods:
             self.method = self._methods[0]
             quick = self.method in ("cosine", "multigrid") and self._links_only
-            single = quick and self._weakest >= _FLOAT32_LINK and tolerance >= _FLOAT32_TOLERANCE
+            least = _FLOAT32_TOLERANCE if self._weakest >= _FLOAT32_LINK else _ROUGH_TOLERANCE
+            single = quick and tolerance >= least
             right = self._project(right_side(np.float32 if single else np.float64))
             scale = max(right.max(), -right.min())
             if scale == 0:

@@ -10,11 +10,11 @@ import numpy as np
 
 from napari_intrinsic.engine.constraints import GRADIENT
 from napari_intrinsic.engine.reconstruct import Tie, reconstruct
-from napari_intrinsic.progress import report
+from napari_intrinsic.progress import allow_cancel
 
 _WEAKEST = 6e-4  # The solver slows down under a wider range of weights.
 _FAINTEST_EDGE = 0.004
-_TOLERANCE = 0.1  # Of the correction. The strokes themselves hold exactly.
+_TOLERANCE = 0.2  # A cautious bound: about 1% is left. The strokes hold exactly.
 
 
 def obey_hints(
@@ -53,7 +53,7 @@ def obey_hints(
 
 def _stiffness(ties: list[Tie], usable: np.ndarray, index: int) -> np.ndarray:
     """Weigh one derivative: 1 on texture, falling steeply on steps that stand out from it."""
-    report(0.0)
+    allow_cancel()
     steps = np.maximum.reduce(
         [np.abs(GRADIENT[index].respond(np.asarray(tie.offset))) for tie in ties]
     )

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from napari_intrinsic.progress import allow_cancel
+
 _DARKEST = 1e-3  # Of white. The logarithm of anything darker is mostly noise and offset.
 _PLATEAU = 4  # This many pixels at the very same maximum were clipped.
 _SAMPLES = 50_000
@@ -11,8 +13,10 @@ def exposed(plane: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Narrow `valid` to the pixels that are neither black nor clipped in every colour."""
     with np.errstate(invalid="ignore", over="ignore"):
         total = plane.sum(axis=0)
+    allow_cancel()
     usable = valid & (total > 0)
-    clipped = usable & (total == total.max(where=usable, initial=0))
+    total[~usable] = 0
+    clipped = usable & (total == total.max())
     return usable & ~clipped if np.count_nonzero(clipped) >= _PLATEAU else usable
 
 
@@ -44,16 +48,20 @@ def observe(
 
 def logarithm(plane: np.ndarray, usable: np.ndarray) -> np.ndarray:
     """Return `observe`'s log image, for usable pixels that are already known."""
-    observed = np.ones(plane.shape, np.float32)
-    np.divide(plane, _white(plane, usable), out=observed, where=usable)
-    np.clip(observed, _DARKEST, 1 / _DARKEST, out=observed)
-    return np.log(observed, out=observed)
+    white, unusable = _white(plane, usable), ~usable
+    observed = np.empty(plane.shape, np.float32)
+    for colour, out in zip(plane, observed, strict=True):
+        allow_cancel()
+        np.clip(colour, white * _DARKEST, float(white) / _DARKEST, out=out)
+        out[unusable] = white
+        np.log(np.divide(out, white, out=out), out=out)
+    return observed
 
 
 def _white(plane: np.ndarray, usable: np.ndarray) -> np.float32:
     """Return the mean of the brightest tenth but for its top, which a few pixels cannot move."""
-    pixels = np.flatnonzero(usable)
-    sample = plane.reshape(len(plane), -1)[:, pixels[:: len(pixels) // _SAMPLES | 1]]
+    stride = np.count_nonzero(usable) // _SAMPLES | 1
+    sample = plane.reshape(len(plane), -1)[:, ::stride][:, usable.ravel()[::stride]]
     levels = np.sort(sample.mean(axis=0, dtype=float))
     white = levels[len(levels) * 9 // 10 : len(levels) * 49 // 50 + 1].mean() if len(levels) else 0
     return np.float32(white if white > 0 else 1)

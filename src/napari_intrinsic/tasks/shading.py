@@ -9,13 +9,16 @@ from napari_intrinsic.engine.constraints import GRADIENT, Constraint
 from napari_intrinsic.engine.features.colour import FEATURES, brightness
 from napari_intrinsic.engine.reconstruct import reconstruct
 from napari_intrinsic.models import Model
+from napari_intrinsic.models.model import WEIGHT_FLOOR
 from napari_intrinsic.progress import span
 from napari_intrinsic.tasks.drift import drift
 
 NORMS = ("l2", "l1")
 
 _WHOLE_EDGE = 0.8  # The share of an edge that the shading must claim to get all of it.
-_TOLERANCE = 0.01  # The solver's bound is cautious: this leaves about 0.05% in the shading.
+# The solver's bound is cautious, the more so under weak links: each leaves about 0.1% of error.
+_TOLERANCE, _CASCADE_TOLERANCE = 0.01, 0.05
+_WEAKEST = 5.5e-5  # Of the largest weight: the widest range that multigrid takes.
 _LARGEST_LOG = 30.0  # Keeps the shading and its inverse within float32.
 
 
@@ -66,10 +69,14 @@ class Prediction:
 def first_solve(prediction: Prediction, solving: Solving) -> np.ndarray:
     """Return the log shading.
 
-    A cascade's drift is taken out of ``prediction.values``, so that later solves have none.
+    A cascade's weights are sharpened and its drift is taken out of its values, both in
+    place, so that later solves agree with this one.
     """
     if prediction.model.features != FEATURES or prediction.blank:
         return solve(prediction, solving)
+    # Training keeps weights off zero. Without that floor, less of a long edge leaks across it.
+    weights = prediction.weights
+    weights += np.float32(_WEAKEST * weights.max() - WEIGHT_FLOOR)
     with span(0, share := 0.9 if solving == Solving() else 0.3):
         shading = solve(prediction, Solving())
     with span(share, share + 0.1):
@@ -95,7 +102,7 @@ def solve(prediction: Prediction, solving: Solving) -> np.ndarray:
         prediction.weights,
         prediction.usable,
         norm=solving.norm,
-        tolerance=_TOLERANCE,
+        tolerance=_CASCADE_TOLERANCE if prediction.model.features == FEATURES else _TOLERANCE,
     )
     return shading.astype(np.float32, copy=False)
 

@@ -6,6 +6,8 @@ so nothing has to be painted into a mask.
 
 import numpy as np
 
+from napari_intrinsic.progress import allow_cancel
+
 FEATURES = "colour.steps"
 """How a model names `steps`."""
 
@@ -37,6 +39,7 @@ def steps(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
     _opponents(observed, planes)
     across, down = valid[:, 1:] & valid[:, :-1], valid[1:] & valid[:-1]
     for index, plane in enumerate(planes[: len(observed)]):
+        allow_cancel()
         pair = features[STEPS[2 * index] :][:2]
         np.subtract(plane[:, 1:], plane[:, :-1], out=pair[0, :, :-1], where=across)
         np.subtract(plane[1:], plane[:-1], out=pair[1, :-1], where=down)
@@ -55,9 +58,12 @@ def _opponents(observed: np.ndarray, out: np.ndarray) -> None:
         out[0] = observed[0]
         return
     linear = np.exp(observed)
+    allow_cancel()
     grey = linear.mean(axis=0)
     np.log(grey, out=out[0])
     linear += _CHROMA_FLOOR * grey
+    allow_cancel()
     red, green, blue = np.log(linear, out=linear)
+    allow_cancel()
     np.subtract(red, blue, out=out[1])
     np.subtract(green, 0.5 * (red + blue), out=out[2])
