@@ -201,6 +201,15 @@ def test_a_dask_stack_is_lazy_and_read_once(chunks, on_disk, monkeypatch):
         assert_array_equal(getattr(surface, name), getattr(expected, name))
 
 
+@pytest.mark.parametrize("mode", ["r+", "c"])
+def test_a_memory_map_keeps_changes_that_are_not_saved(mode, tmp_path):
+    np.save(tmp_path / "stack.npy", 0 * IMAGES)
+    mapped = np.load(tmp_path / "stack.npy", mmap_mode=mode)
+    mapped[...] = IMAGES
+    assert error(ni.photometric_stereo(mapped, LIGHTS)) < 0.1
+    assert_array_equal(mapped, IMAGES)
+
+
 def test_progress_rises_to_one_and_can_cancel():
     seen = []
     ni.photometric_stereo(IMAGES, LIGHTS, progress=seen.append)

@@ -83,6 +83,7 @@ def stereo(
     ] = None,
     png: options.Png = False,
     overwrite: options.Overwrite = False,
+    skip_existing: options.SkipExisting = False,
     workers: options.Workers = None,
 ) -> None:
     """Find normals, albedo and height from several lights.
@@ -94,6 +95,12 @@ def stereo(
         raise typer.BadParameter("--sphere-images needs --sphere, the mask of the sphere.")
     stem = folder.resolve().name if folder.is_dir() else folder.stem
     paths = {end: output / f"{stem}_{end}" for end in _ENDINGS + ("overview.png",) * png}
+    options.Batch([folder], output, overwrite=overwrite, skip_existing=skip_existing)
+    if skip_existing and all(path.exists() for path in paths.values()):
+        console.say(f"The results for {folder} are already in {output}")
+        return
+    # The results belong together, so an interrupted set is replaced as a whole.
+    overwrite |= skip_existing
     for path in paths.values():
         options.refuse_existing(path, overwrite)
 
@@ -125,7 +132,7 @@ def stereo(
         "flip": flip,
         "spacing": tuple(geometry.spacing.get(axis, (1,))[0] for axis in "YX"),
     }
-    arguments = settings | {name: mask_plane(path) for name, path in masks.items()}
+    arguments: dict[str, Any] = settings | {name: mask_plane(path) for name, path in masks.items()}
     if sphere_images is not None and light_file is None:
         chrome = open_shoot(sphere_images, others=[sphere]).paths
         arguments["lights"] = ni.lights_from_sphere(chrome, arguments.pop("sphere"))

@@ -31,11 +31,12 @@ def gathered(
     mask: Any = None,
     dark: Any = 0,
     gamma: Gamma | None = None,
+    sphere: Any = None,
 ) -> tuple[Photographs, Any]:
     """Open whatever is given as a path, and return the photographs and their lights."""
     listed = read_light_file(lights) if isinstance(lights, str | os.PathLike) else None
     if names_files(images):
-        shoot = open_shoot(images, listed.names if listed else (), [mask])
+        shoot = open_shoot(images, listed.names if listed else (), [mask, sphere])
         images, channel_axis = shoot.images, shoot.channel_axis
         gamma = usual_gamma(shoot.paths) if gamma is None else gamma
         if mask is None and shoot.mask is not None:

@@ -98,7 +98,7 @@ def open_shoot(
 
 def _roles(paths: list[Path]) -> dict[Path, str]:
     """Find the files that are named as something else, unless most are named so."""
-    roles = {}
+    roles: dict[Path, str] = {}
     for role in _OTHER_ROLES:
         named = [path for path in paths if role in re.findall("[a-z]+", path.stem.lower())]
         if 2 * len(named) <= len(paths):

@@ -1,5 +1,7 @@
 """Height from normals, by the weighted least-squares solver."""
 
+import math
+
 import numpy as np
 
 from napari_intrinsic.engine.constraints import GRADIENT
@@ -29,7 +31,7 @@ def integrate_normals(
     Differences that the solution cannot meet lose their weight round by round, so the jump
     stays at its edge and does not bend the surface round it.
     """
-    pitch = np.float32(np.sqrt(spacing[0] * spacing[1]))
+    pitch = math.sqrt(spacing[0] * spacing[1])
     values, prior = _differences(normals, solved, (spacing[1] / pitch, spacing[0] / pitch), edges)
     rounds = int(np.clip(_PIXEL_ROUNDS // region.size, _LEAST_ROUNDS, _MOST_ROUNDS))
     height = None

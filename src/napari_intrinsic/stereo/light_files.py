@@ -16,7 +16,7 @@ from napari_intrinsic.files.atomic import atomic_path
 MOST_BYTES = 1_000_000
 """The largest light file that is read. A dome of a thousand lamps takes a tenth of it."""
 
-_NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _AXIS = re.compile(r"(?:l|light|dir|direction)?[ _.]?([xyz])(?: ?[(\[].*)?")
 _ANGLES = re.compile("azimuth|elevation|theta|zenith|slant")
 _LONGEST_LINE = 2000
@@ -102,6 +102,12 @@ def _numbers_at_end(fields: list[str]) -> int:
     return count
 
 
+def _is_broken_row(line: str) -> bool:
+    """Tell a light with a value amiss from a title, which is mostly words."""
+    counts = ((sum(map(bool, map(_NUMBER.fullmatch, way))), len(way)) for way in _splits(line))
+    return any(numbers >= max(2, fields / 2) for numbers, fields in counts)
+
+
 def _parse(text: str) -> LightFile:
     rows: list[_Row] = []
     declared, columns = None, None
@@ -112,9 +118,9 @@ def _parse(text: str) -> LightFile:
             continue
         elif row := _row(number, line, columns):
             rows.append(row)
-        elif rows or (declared is not None and _numbers_at_end(line.split())):
+        elif rows or _is_broken_row(line):
             raise ValueError(f"line {number}, {line[:80]!r}, is not a light. {_SHAPE}")
-        elif count := re.fullmatch(r'"?([0-9]{1,9})"?[,;"\s]*', line):
+        elif count := re.fullmatch(r'"?(\d{1,9})"?[,;"\s]*', line):
             declared = int(count[1])
     if not rows:
         raise ValueError(f"it holds no lights. {_SHAPE}")
@@ -141,7 +147,7 @@ def _row(number: int, line: str, columns: list[str] | None) -> _Row | None:
         if columns is not None and len(fields) == len(columns):
             cells = dict(zip(columns, fields, strict=True))
             texts = [cells.pop(axis) for axis in "xyz"]
-            texts.append(cells.pop("strength", None) or cells.pop("intensity", "1"))
+            texts.append(cells.pop("strength", "") or cells.pop("intensity", "1"))
             name = next((cell for cell in cells.values() if not _NUMBER.fullmatch(cell)), "")
         elif columns is None or columns[-3:] == ["x", "y", "z"]:
             texts, name = [*fields[-3:], "1"], " ".join(fields[:-3])

@@ -1,6 +1,7 @@
 """A stack of photographs as linear values, read by plane or by band of rows."""
 
 import math
+import mmap
 import numbers
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -137,7 +138,18 @@ class Photographs:
             top = np.fmax.reduce(samples, axis=None)
             if np.count_nonzero(samples == top) >= _CLIPPED_PIXELS:
                 found[lamp] = self._linear(top.reshape(1, 1, 1), np.float32(0)).item()
+            self._release()
         return found - np.quantile(self.dark, 0.999).astype(np.float32)
+
+    def _release(self) -> None:
+        """Give back the pages of a mapped file, or the whole stack would end up in memory."""
+        # Pages of a copy-on-write map may hold the only copy of the user's changes.
+        if getattr(self.data, "mode", None) in ("r", "r+", "w+") and hasattr(mmap, "MADV_DONTNEED"):
+            owner = self.data
+            while isinstance(owner, np.ndarray):
+                owner = owner.base
+            if isinstance(owner, mmap.mmap):
+                owner.madvise(mmap.MADV_DONTNEED)
 
     def _linear(self, samples: Any, dark: np.ndarray | np.float32) -> np.ndarray:
         samples = np.asanyarray(samples)
@@ -152,6 +164,7 @@ class Photographs:
             np.copyto(values, np.nan, where=np.ma.getdata(samples)[:, 3:] <= 0)
         if np.ma.is_masked(samples):
             values[np.ma.getmaskarray(samples)[:, :3]] = np.nan
+        self._release()
         return values
 
 

@@ -88,8 +88,7 @@ class Plan:
         strengths = self.strengths.mean(axis=1, keepdims=True)
         if isinstance(lights, Circle):
             with span(0, 0.05):
-                whole = replace(photographs, mask=np.broadcast_to(True, photographs.mask.shape))
-                found = checked_lights(reflected_lights(whole, lights), len(photographs))
+                found = checked_lights(reflected_lights(photographs, lights), len(photographs))
             mask = photographs.mask & ~lights.covers(photographs.plane_shape)
             photographs, lights = replace(photographs, mask=mask), found
             if not mask.any():

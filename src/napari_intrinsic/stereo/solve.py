@@ -57,7 +57,7 @@ def photometric_stereo(
         for JPEG files, and 1 for other files and for arrays.
     strengths : (lights,) or (lights, 3) array_like, optional
         Factors on known lights, for all colours or for each.
-    sphere : (row, column, radius) or (H, W) array_like, optional
+    sphere : (row, column, radius), (H, W) array_like or path-like, optional
         A mirror sphere in the picture, or its mask. It is left out of the surface.
     method : {"robust", "least-squares"}, optional
         The robust fit allows for shadows, gloss and clipped pixels.
@@ -103,7 +103,13 @@ def photometric_stereo(
     """
     with job(workers=workers, progress=progress):
         photographs, lights = gathered(
-            images, lights, channel_axis=channel_axis, mask=mask, dark=dark, gamma=gamma
+            images,
+            lights,
+            channel_axis=channel_axis,
+            mask=mask,
+            dark=dark,
+            gamma=gamma,
+            sphere=sphere,
         )
         plan = checked_plan(
             photographs,
@@ -140,7 +146,7 @@ def lights_from_sphere(
     ----------
     images, channel_axis, workers, progress
         As for `photometric_stereo`.
-    sphere : (row, column, radius) or (H, W) array_like
+    sphere : (row, column, radius), (H, W) array_like or path-like
         The sphere's outline, or its mask.
 
     Returns
@@ -150,5 +156,5 @@ def lights_from_sphere(
     """
     with job(workers=workers, progress=progress):
         # Any tone curve leaves a highlight where it is.
-        photographs, _ = gathered(images, None, channel_axis=channel_axis, gamma=1)
+        photographs, _ = gathered(images, None, channel_axis=channel_axis, gamma=1, sphere=sphere)
         return reflected_lights(photographs, Circle.of(sphere, photographs.plane_shape))

@@ -1,12 +1,14 @@
 """Lights from their reflections in a mirror sphere."""
 
 import math
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import ndimage
 
+from napari_intrinsic.files import read_mask
 from napari_intrinsic.progress import steps
 from napari_intrinsic.stereo.lights import CAMERA
 from napari_intrinsic.stereo.photographs import Photographs
@@ -29,7 +31,7 @@ class Circle:
     @classmethod
     def of(cls, sphere: Any, shape: tuple[int, int]) -> Self:
         """Take ``(row, column, radius)``, or a mask of the sphere, in an image of some shape."""
-        given = np.asarray(sphere)
+        given = read_mask(sphere) if isinstance(sphere, str | os.PathLike) else np.asarray(sphere)
         if given.dtype.kind not in "biuf" or given.shape not in ((3,), shape):
             raise ValueError(
                 f"sphere must be (row, column, radius) or a mask of the shape {shape}, but is "
@@ -68,6 +70,8 @@ def reflected_lights(photographs: Photographs, circle: Circle) -> np.ndarray:
     top, left = (max(0, int(centre - circle.radius)) for centre in (circle.row, circle.column))
     side = int(2 * circle.radius) + 2
     local = Circle(circle.row - top, circle.column - left, _USABLE_RADIUS * circle.radius)
+    # The mask is the object's, and may well leave the sphere out.
+    photographs = replace(photographs, mask=np.broadcast_to(True, photographs.mask.shape))
     lights = []
     for lamp in steps(range(len(photographs))):
         grey = photographs.plane(lamp, slice(top, top + side), slice(left, left + side)).mean(
