@@ -3,7 +3,7 @@
     python benchmarks/stereo.py accuracy DATA
     python benchmarks/stereo.py rendered
     python benchmarks/stereo.py speed DATA
-    python benchmarks/stereo.py memory SCRATCH
+    python benchmarks/stereo.py memory SCRATCH [--count N]
 
 DATA holds ``diligent/NAME.npz`` (``images``, ``lights``, ``strengths``, ``normals``, ``mask``)
 and ``twelve-lights/NAME/`` (photographs and a mask; one NAME is ``chrome``). SCRATCH needs 8 GB.
@@ -63,7 +63,7 @@ def accuracy(folder: Path) -> None:
 
 
 def rendered() -> None:
-    """Print errors on painted, glossy, shadowed and noisy scenes that tuned nothing."""
+    """Print errors on painted, glossy, shadowed and noisy."""
     rows = []
     for name, lights in {
         "dome of 24": dome(24, 20),
@@ -114,11 +114,11 @@ def speed(folder: Path) -> None:
     print(f"Unknown lights, with height: {best_time(ours, 2):.2f} s")
 
 
-def memory(scratch: Path) -> None:
-    """Run the command on fifty 24 MP colour JPEGs under unknown lights, and print its peak."""
+def memory(scratch: Path, count: int = 50) -> None:
+    """Run the command on 24 MP colour JPEGs under unknown lights, and print its peak."""
     relief = medal(500)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        for index, image in enumerate(relief.photograph(dome(50), gloss=0.2, shadows=False)):
+        for index, image in enumerate(relief.photograph(dome(count), gloss=0.2, shadows=False)):
             picture = Image.fromarray(np.rint(255 * encode_srgb(image)).astype(np.uint8))
             picture.resize((6000, 4000), Image.Resampling.BILINEAR).save(
                 f"{folder}/{index}.jpg", quality=92
@@ -147,5 +147,6 @@ if __name__ == "__main__":
     )
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path, nargs="*")
+    parser.add_argument("--count", type=int, help="How many images, for memory.")
     given = parser.parse_args()
-    parts[given.part](*given.folder)
+    parts[given.part](*given.folder, *[given.count] * bool(given.count))

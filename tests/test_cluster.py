@@ -8,10 +8,13 @@ import dask.array as da
 import numpy as np
 import pytest
 import tifffile
-from distributed import LocalCluster
+from distributed import Client, LocalCluster
+from stereo_scenes import hills
 
 import napari_intrinsic as ni
 from napari_intrinsic.cli import main
+from napari_intrinsic.stereo import spool
+from napari_intrinsic.synthetic.stereo import dome
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 LAYERS = ("shading", "albedo", "noise")
@@ -60,3 +63,13 @@ def test_the_measurement_example_finds_equal_discs_more_alike_in_the_albedo(tmp_
     image, albedo = (np.array([float(row[name]) for row in rows]) for name in ("image", "albedo"))
     assert len(rows) == 8
     assert albedo.std() / albedo.mean() < 0.5 * image.std() / image.mean()
+
+
+@pytest.mark.parametrize("in_memory", [2**29, 0])
+def test_photometric_stereo_runs_on_a_cluster(address, in_memory, monkeypatch):
+    monkeypatch.setattr(spool, "MOST_BYTES_IN_MEMORY", in_memory)
+    images = hills().photograph(lights := dome(8, 45))
+    with Client(address):
+        surface = ni.photometric_stereo(da.from_array(images, (1, -1, -1)), lights).compute()
+    expected = ni.photometric_stereo(images, lights)
+    np.testing.assert_allclose(surface.height, expected.height, atol=1e-4)

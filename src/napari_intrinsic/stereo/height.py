@@ -32,20 +32,23 @@ def integrate_normals(
     stays at its edge and does not bend the surface round it.
     """
     pitch = math.sqrt(spacing[0] * spacing[1])
-    values, prior = _differences(normals, solved, (spacing[1] / pitch, spacing[0] / pitch), edges)
+    steps = spacing[1] / pitch, spacing[0] / pitch
+    trusted = solved if edges is None else solved & ~edges
     rounds = int(np.clip(_PIXEL_ROUNDS // region.size, _LEAST_ROUNDS, _MOST_ROUNDS))
     height = None
     for turn, tear in enumerate(np.geomspace(*_TEARS, rounds).tolist()):
         with span(turn / rounds, (turn + 1) / rounds):
-            problem = None  # Its memory is needed for the next one.
-            targets, weights, moved = _reweighted(values, prior, height, tear)
+            # The solve is the peak of a run's memory, so nothing is kept that can be made again.
+            problem = values = None
+            values, weights, worst = _differences(normals, trusted, steps, height, tear)
             problem = LeastSquares(GRADIENT, weights, region)
             del weights
-            height = problem.solve(targets, height)
-        if not moved:
+            height = problem.solve(values, height)
+        if turn and worst < _TEARS[1] ** 2:
             break
     assert problem is not None
     assert height is not None
+    del values
     if not region.all():
         problem.join_islands(height, region)
         height -= height.mean(where=region, dtype=float)
@@ -54,46 +57,38 @@ def integrate_normals(
     return height
 
 
-def _reweighted(
-    values: np.ndarray, prior: np.ndarray, height: np.ndarray | None, tear: float
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Return the next round's values and weights, and whether a further round may matter."""
-    if height is None:
-        return values, np.maximum(prior, _LEAST_WEIGHT), True
-    targets, weights, worst = np.empty_like(values), np.empty_like(prior), 0.0
-    for axis, derivative in enumerate(GRADIENT):
-        rise = derivative.respond(height)
-        misfit = values[axis] - rise
-        allow_cancel()
-        # Times the squared cosine in the prior, a misfit of slope is about one of angle.
-        squares = np.square(misfit) * prior[axis]
-        wanted = prior[axis] / (1 + squares / tear**2)
-        allow_cancel()
-        np.maximum(wanted, _LEAST_WEIGHT, out=weights[axis])
-        # A weight that had to be raised pulls no harder than wanted, if its goal is nearer.
-        targets[axis] = rise + misfit * wanted / weights[axis]
-        worst = max(worst, squares.max())
-    return targets, weights, worst > _TEARS[1] ** 2
-
-
 def _differences(
-    normals: np.ndarray, solved: np.ndarray, steps: tuple[float, float], edges: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rise to the next column and to the next row, and the weight of each."""
-    values, weights = (np.zeros((2, *solved.shape), np.float32) for _ in range(2))
-    for top in range(0, len(solved), _ROWS):
+    normals: np.ndarray,
+    trusted: np.ndarray,
+    steps: tuple[float, float],
+    height: np.ndarray | None,
+    tear: float,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return the rise to the next column and row, their weights, and the worst squared misfit."""
+    values, weights = (np.zeros((2, *trusted.shape), np.float32) for _ in range(2))
+    worst = 0.0
+    for top in range(0, len(trusted), _ROWS):
         allow_cancel()
         rows = slice(top, top + _ROWS + 1)
         parts = np.ascontiguousarray(np.moveaxis(normals[rows], -1, 0))
-        trusted = solved[rows] if edges is None else solved[rows] & ~edges[rows]
+        prior = np.square(parts[2].clip(0)) * trusted[rows]
         for axis, (here, there) in enumerate(_PAIRS):
             near, far = parts[:, *here], parts[:, *there]
             # The mean normal gives a circle's chord exactly, where the mean slope would not.
-            slope = (near[axis] + far[axis]) / np.maximum(near[2] + far[2], 2 * _STEEPEST)
-            values[axis, rows][here] = slope * np.float32((-1, 1)[axis] * steps[axis])
-            weight = np.square(np.minimum(near[2], far[2]).clip(0))
-            weights[axis, rows][here] = weight * (trusted[here] & trusted[there])
-    return values, weights
+            rise = (near[axis] + far[axis]) / np.maximum(near[2] + far[2], 2 * _STEEPEST)
+            rise *= (-1, 1)[axis] * steps[axis]
+            weight = np.minimum(prior[here], prior[there])
+            if height is not None:
+                misfit = rise - (height[rows][there] - height[rows][here])
+                # Times the squared cosine, a misfit of slope is about one of angle.
+                squares = np.square(misfit) * weight
+                weight /= 1 + squares / tear**2
+                # A weight that must be raised pulls no harder for it, if its goal is nearer.
+                rise -= misfit * (1 - np.minimum(weight / _LEAST_WEIGHT, 1))
+                worst = max(worst, squares.max(initial=0))
+            values[axis, rows][here] = rise
+            weights[axis, rows][here] = np.maximum(weight, _LEAST_WEIGHT)
+    return values, weights, worst
 
 
 def bulges(normals: np.ndarray, solved: np.ndarray) -> bool:
