@@ -18,7 +18,7 @@ from napari_intrinsic.stereo.plan import Plan
 from napari_intrinsic.stereo.sphere import Circle
 from napari_intrinsic.stereo.spool import Folder
 
-_BYTES_PER_PIXEL = {False: 40, True: 140}
+_BYTES_PER_PIXEL = {False: 40, True: 150}
 
 logger = logging.getLogger("napari_intrinsic")
 
