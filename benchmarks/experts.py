@@ -1,6 +1,6 @@
 """How fast and how well ExpertBoost fits and predicts.
 
-python benchmarks/experts.py [predict] [friedman] [svr] [boosting] [tuning]
+python benchmarks/experts.py [predict] [friedman] [svr] [boosting] [tuning] [afresh]
 """
 
 import argparse
@@ -127,11 +127,11 @@ def boosting() -> None:
     print_table(["experts", "peak memory, MB"], rows)
 
 
-def tuning() -> None:
-    """Train on five 512² pairs with the defaults, from the shipped surface model."""
+def five_pairs(start: str | None) -> None:
+    """Train on five 512² pairs with the defaults."""
     pairs = ni.rendered_pairs("ellipsoids", 5, size=512)
-    ni.train(ni.rendered_pairs(count=2), start="surface", steps=1)
-    model, seconds = timed(ni.train, pairs, start="surface")
+    ni.train(ni.rendered_pairs(count=2), start=start, steps=1)
+    model, seconds = timed(ni.train, pairs, start=start)
     errors = [model.info[key] for key in ("initial_held_out_error", "held_out_error")]
     print_table(["held-out error before", "after", "s"], [[*errors, seconds]])
 
@@ -141,7 +141,8 @@ PARTS = {
     "friedman": friedman,
     "svr": lambda: friedman(svr=True),
     "boosting": boosting,
-    "tuning": tuning,
+    "tuning": lambda: five_pairs("surface"),
+    "afresh": lambda: five_pairs(None),
 }
 
 if __name__ == "__main__":

@@ -90,7 +90,7 @@ def _shadings(frames: np.ndarray, valid: np.ndarray) -> np.ndarray:
     if not usable.any():
         return np.ones_like(grey)
     with span(0.5, 1):
-        albedo = np.exp(reconstruct(GRADIENT, values, weights, valid.any(axis=0)))
+        albedo = np.exp(reconstruct(GRADIENT, values, weights, valid.max(axis=0)))
     shadings = np.ones_like(grey)
     for shading, image, inside, lit in zip(shadings, grey / albedo, valid, usable, strict=True):
         if lit.any():

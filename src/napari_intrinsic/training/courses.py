@@ -62,7 +62,7 @@ TASKS = {
         centred_error,
         surface_model,
         afresh=Phase(PARAMETERS, 0.04, 800, surface_loss, crop=80, batch=6),
-        tuning=Phase(PARAMETERS, 0.005, 300, surface_loss),
+        tuning=Phase(PARAMETERS, 0.012, 700, surface_loss, crop=96),
         rotate=True,
     ),
     "noise": Task(

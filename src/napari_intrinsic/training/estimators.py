@@ -75,7 +75,7 @@ class _ExpertBoost(BaseEstimator):
         self,
         n_experts: int = 200,
         *,
-        loss: str = "squared",
+        loss: str | None = None,
         bandwidth: ArrayLike | None = None,
         ridge: float | None = None,
         experts: str = "linear",
@@ -103,9 +103,11 @@ class _ExpertBoost(BaseEstimator):
         self.workers = workers
 
     def _checked_settings(self, loss_scale: float) -> Settings:
-        for name, choices in [("loss", self._losses), ("experts", ("linear", "constant"))]:
-            if getattr(self, name) not in choices:
-                raise ValueError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
+        loss = self.loss or self._losses[0]
+        if loss not in self._losses:
+            raise ValueError(f"loss must be one of {self._losses}, not {loss!r}.")
+        if self.experts not in ("linear", "constant"):
+            raise ValueError(f"experts must be 'linear' or 'constant', not {self.experts!r}.")
         check_scalar(self.n_experts, "n_experts", Integral, min_val=1)
         check_scalar(self.n_iter_no_change, "n_iter_no_change", Integral, min_val=1)
         check_scalar(self.random_share, "random_share", Real, min_val=0, max_val=1)
@@ -114,7 +116,7 @@ class _ExpertBoost(BaseEstimator):
         if self.ridge is not None and not 0 <= check_scalar(self.ridge, "ridge", Real) < np.inf:
             raise ValueError(f"ridge must be finite and at least 0, not {self.ridge}.")
         return Settings(
-            loss=self.loss,
+            loss=loss,
             loss_scale=loss_scale,
             random_share=self.random_share,
             neighbours=self.neighbours,
@@ -180,9 +182,9 @@ class ExpertBoostRegressor(RegressorMixin, _ExpertBoost):
 
     Parameters
     ----------
-    loss : {"squared", "lorentzian"}
-        The Lorentzian ``log(1 + (error / s)² / 2)`` resists outliers. Its scale s is the
-        robust standard deviation of the targets.
+    loss : {"squared", "lorentzian"}, optional
+        Squared by default. The Lorentzian ``log(1 + (error / s)² / 2)`` resists outliers.
+        Its scale s is the robust standard deviation of the targets.
     {shared}
 
     Examples
@@ -220,45 +222,12 @@ class ExpertBoostClassifier(ClassifierMixin, _ExpertBoost):
 
     Parameters
     ----------
-    loss : {"logistic", "exponential"}
+    loss : {"logistic", "exponential"}, optional
+        Logistic by default.
     {shared}
     """
 
     _losses = ("logistic", "exponential")
-
-    def __init__(
-        self,
-        n_experts: int = 200,
-        *,
-        loss: str = "logistic",
-        bandwidth: ArrayLike | None = None,
-        ridge: float | None = None,
-        experts: str = "linear",
-        normalise: bool = True,
-        random_share: float = 0.4,
-        neighbours: int | None = None,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 50,
-        random_state: int | np.random.RandomState | None = None,
-        workers: int | None = None,
-    ) -> None:
-        # scikit-learn reads the defaults from this signature, and that of `loss` differs.
-        super().__init__(
-            n_experts,
-            loss=loss,
-            bandwidth=bandwidth,
-            ridge=ridge,
-            experts=experts,
-            normalise=normalise,
-            random_share=random_share,
-            neighbours=neighbours,
-            early_stopping=early_stopping,
-            validation_fraction=validation_fraction,
-            n_iter_no_change=n_iter_no_change,
-            random_state=random_state,
-            workers=workers,
-        )
 
     def fit(self, X: ArrayLike, y: ArrayLike, *, progress: Progress | None = None) -> Self:
         """Fit to samples (n_samples, n_features) and labels of two classes.

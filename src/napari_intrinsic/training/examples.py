@@ -106,7 +106,7 @@ def count_planes(pairs: Sequence[Pair]) -> int:
 
 def read_examples(pairs: Sequence[Pair], make: Maker) -> list[list[Example]]:
     """Return the examples of each plane, leaving out planes with hardly a usable pixel."""
-    planes = []
+    planes: list[list[Example]] = []
     for index, pair in enumerate(pairs):
         before = len(planes)
         for plane, known, valid in pair.planes():

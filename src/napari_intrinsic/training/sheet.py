@@ -56,7 +56,8 @@ def prototype_sheet(
     if constraint not in range(len(found.weights)):
         raise ValueError(f"constraint must be an index into {found.constraints}, not {constraint}.")
     channel = found.weights[constraint]
-    patches, alphas = [], []
+    patches: list[np.ndarray] = []
+    alphas: list[float] = []
     for stage in found.stages:
         rows = np.flatnonzero(stage.targets[len(stage.readout) :, 0] == channel)
         if rows.size and found.features.startswith("patches."):

@@ -6,7 +6,6 @@ M. F. Tappen, "Learning Continuous Models for Estimating Intrinsic Component Ima
 PhD thesis, MIT, 2006, chapter 3 and section 4.3.
 """
 
-import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -104,7 +103,7 @@ class Thesis:
             raise ValueError(f"patch must be 'multiscale' or odd from 3 to 15, not {self.patch!r}.")
         for name in ("n_experts", "n_patches", "neighbours"):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, numbers.Integral) and value >= 1):
+            if value is not None and not (isinstance(value, int | np.integer) and value >= 1):
                 raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}.")
         if not (self.bandwidth is None or self.bandwidth > 0) or not (self.ridge or 0) >= 0:
             raise ValueError("bandwidth must be above 0 and ridge at least 0. Or leave them out.")
@@ -188,7 +187,7 @@ def _boost(
 def _first_alphas(experts: Experts, patches: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Trust each expert by how small the errors on its own patches are.
 
-    Gradient descent from equal weights would need thousands of steps to get as far.
+    That leaves gradient descent far less to do than equal weights would.
     """
     stride = len(patches) // _PATCHES_FOR_WEIGHTS + 1
     patches, targets = patches[::stride], targets[::stride]

@@ -89,8 +89,7 @@ def train(
     task : {"surface", "noise"}, optional
         By default that of `start`, or else "surface".
     start : str, path or Model, optional
-        A model to adapt, such as "surface" or "noise". With few pairs that is far better
-        than starting afresh.
+        A model to adapt, such as "surface" or "noise". By default training starts afresh.
     method : {"cascade", "thesis", "retinex"} or Thesis
         What to train afresh: the kind of model that is shipped, the thesis's estimators,
         or the two numbers of Retinex.
@@ -268,7 +267,7 @@ def _models(
             loss=phase.loss,
             seed=seed,
         )
-        with span(done / course.steps, (done + phase.steps) / course.steps), closing(run):
+        with span(done / course.steps, (done + phase.steps) / course.steps):
             for step in run:
                 model, done = step.model, done + 1
                 if done in checks:
