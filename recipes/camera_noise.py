@@ -3,11 +3,11 @@
 import io
 
 import numpy as np
-from clean_images import log_uniform
 from PIL import Image
 from scipy import ndimage
 
 from napari_intrinsic.synthetic.grain import correlated_noise
+from napari_intrinsic.synthetic.patterns import log_uniform
 
 
 def soften(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:

@@ -17,11 +17,6 @@ SOURCES = {
 }
 
 
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    """Draw a number whose logarithm is uniform."""
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
-
-
 def _read(folder: Path) -> list[np.ndarray]:
     return [io.imread(path).astype(np.float32) for path in sorted(folder.iterdir())]
 

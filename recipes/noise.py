@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from camera_noise import photograph, soften
-from clean_images import SOURCES, CleanImages, log_uniform, spots_and_shapes
+from clean_images import SOURCES, CleanImages, spots_and_shapes
 
 from napari_intrinsic.models.model import Model
 from napari_intrinsic.models.shipped import FOLDER, shipped_model
@@ -22,6 +22,7 @@ from napari_intrinsic.noise.removal import in_noise_units
 from napari_intrinsic.noise.spectrum import TILE, band_variances
 from napari_intrinsic.progress import job
 from napari_intrinsic.synthetic.grain import correlated_noise
+from napari_intrinsic.synthetic.patterns import log_uniform
 from napari_intrinsic.training.closed_loop import Example, Step, fit, squared_error
 from napari_intrinsic.training.denoisers import chroma_denoiser, grey_denoiser
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from camera_noise import photograph, soften
-from clean_images import SOURCES, CleanImages, log_uniform, spots_and_shapes
+from clean_images import SOURCES, CleanImages, spots_and_shapes
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
@@ -22,8 +22,11 @@ from napari_intrinsic.noise.clipping import widen
 from napari_intrinsic.noise.profile import NoiseProfile, outline_profile
 from napari_intrinsic.noise.tiles import sample_tiles
 from napari_intrinsic.synthetic.grain import correlated_noise
+from napari_intrinsic.synthetic.patterns import log_uniform
 from napari_intrinsic.training.closed_loop import Example, fit
 from napari_intrinsic.training.fresh import fresh_stage
+
+JUDGES = 5  # Their median is used, since one alone now and then takes a texture for noise.
 
 
 def drawing(rng: np.random.Generator, size: int) -> np.ndarray:
@@ -94,9 +97,10 @@ def noiseless(rng: np.random.Generator, clean: np.ndarray) -> np.ndarray:
     return np.stack([clean, clean])
 
 
-def measurements(images: CleanImages, rng: np.random.Generator) -> list[np.ndarray]:
+def measurements(images: CleanImages, rng: np.random.Generator, noisy: bool) -> list[np.ndarray]:
     """Return a row for each plane of one scene: evidence, true shares, and the row's weight."""
     expose = rng.choice([additive, photons, photograph, noiseless], p=[0.38, 0.2, 0.14, 0.28])
+    expose = expose if noisy else noiseless
     camera = expose is photograph
     colour = camera or rng.random() < (0.25 if expose is noiseless else 0.1)
     clean, drawn = clean_image(images, rng, colour, softness=0.9 if camera else 0.12)
@@ -128,33 +132,30 @@ def true_bands(outline: NoiseProfile, pair: np.ndarray, darkest: float) -> np.nd
 
 
 def untrained(rng: np.random.Generator, inputs: int) -> Model:
-    """Make two stages, which read the evidence and add to the shares that follow it."""
-    shares = range(inputs, inputs + len(SHARES))
-    notes = range(shares.stop, shares.stop + 6)
-    stages = [
-        fresh_stage(
-            rng,
-            taps=window(range(seen)),
-            context=window(range(seen)),
-            targets=window(shares),
-            notes=notes,
-            filters=16,
-            experts=32,
-            gates=4,
-        )
-        for seen in (inputs, notes.stop)
-    ]
+    """Make judges of two stages each, which read the evidence and add to their own shares."""
+    stages, values = [], []
+    for judge in range(JUDGES):
+        first = inputs + 2 * len(SHARES) * judge
+        shares, notes = np.arange(first, first + 2 * len(SHARES)).reshape(2, -1).tolist()
+        values += shares
+        for seen in (window(range(inputs)), window([*range(inputs), *shares, *notes])):
+            sizes = {"filters": 16, "experts": 32, "gates": 4}
+            stages.append(
+                fresh_stage(
+                    rng, taps=seen, context=seen, targets=window(shares), notes=notes, **sizes
+                )
+            )
     return Model(
         task="noise level",
         target="clean",
         features="table.unchanged",
         stages=tuple(stages),
-        values=tuple(shares),
+        values=tuple(values),
         info=SOURCES | {"data": [*SOURCES["data"], "materials from ambientCG and others"]},
     )
 
 
-def train(table: np.ndarray, seed: int, steps: int = 3000) -> Model:
+def train(table: np.ndarray, seed: int, steps: int = 4000) -> Model:
     """Fit the model to rows of `measurements`."""
     inputs = table.shape[1] - len(SHARES) - 1
     chances = table[:, -1] / table[:, -1].sum()
@@ -165,11 +166,11 @@ def train(table: np.ndarray, seed: int, steps: int = 3000) -> Model:
         return Example(rows[:inputs] + jitter, rows[inputs:-1], np.ones((1, 512), bool))
 
     def huber(estimate: np.ndarray, example: Example) -> tuple[float, np.ndarray]:
-        error = estimate - example.truth
-        length = np.sqrt(error**2 + 0.05**2)
+        error = estimate - np.tile(example.truth, (JUDGES, 1, 1))
+        length = np.sqrt(error**2 + 0.04**2)
         # Too low an estimate leaves noise in, which costs more than a little too much smoothing.
         cost = np.where(error < 0, 1.4, 1.0)
-        return float(np.mean(cost * (length - 0.05))), cost * error / length / error.size
+        return float(np.mean(cost * (length - 0.04))), cost * error / length / error.size
 
     model = untrained(np.random.default_rng(seed), inputs)
     *_, last = fit(model, draw, steps=steps, batch=1, rate=0.02, loss=huber, seed=seed)
@@ -181,15 +182,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds noise/train")
     parser.add_argument("--output", type=Path, default=FOLDER, help="a folder for the model")
-    parser.add_argument("--scenes", type=int, default=20_000)
+    parser.add_argument("--scenes", type=int, default=40_000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     images = CleanImages(options.data)
-    table = [
-        row
-        for scene in range(options.scenes)
-        for row in measurements(images, np.random.default_rng([options.seed, scene]))
-    ]
+    table = []
+    for scene in range(options.scenes):
+        # Few clean pictures are hard to judge, so the last quarter is all clean ones.
+        noisy = scene < 0.75 * options.scenes
+        table += measurements(images, np.random.default_rng([options.seed, scene]), noisy)
     train(np.array(table), options.seed).save(options.output / "noise-level.npz")
 
 

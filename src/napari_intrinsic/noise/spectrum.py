@@ -21,6 +21,7 @@ _FEWEST = 6
 _HALF = np.add.outer(np.arange(TILE), np.arange(TILE)).ravel() % 2
 _PEAK = 5  # Times the median of a band.
 _NEGLIGIBLE = 0.2  # A smaller share of the bound's amplitude counts as no noise.
+_TALLEST = 1e7  # Beyond this float32 cannot hold unit noise, and fourth powers overflow.
 _ROUNDING = 1e-8  # Tiles come with a variance near 1, unless they are constant.
 _WHITE_WITHIN = 0.2  # Of the log variance, in every band.
 
@@ -45,6 +46,7 @@ def describe(tiles: np.ndarray, joint: bool) -> tuple[np.ndarray, np.ndarray]:
     Both have a row for each plane of the tiles (n, C, 16, 16). With `joint`, the second
     and third planes are chroma. No evidence depends on the tiles' scale.
     """
+    tiles = tiles.clip(-_TALLEST, _TALLEST)
     bounds, evidence = map(np.array, zip(*map(_describe_plane, tiles.swapaxes(0, 1)), strict=True))
     chroma = joint * (np.arange(len(bounds)) > 0)
     variances = np.log(bounds @ SHARES)
@@ -109,11 +111,12 @@ def estimate_bands(tiles: np.ndarray, joint: bool) -> np.ndarray:
     if not len(tiles):
         return np.zeros((tiles.shape[1], len(SHARES)))
     bounds, evidence = describe(tiles, joint)
-    # The experts give log(1 + amplitude / bound), as JPEG hides noise from the flattest tiles.
+    # Several judges give log(1 + amplitude / bound), as JPEG hides noise from the flattest tiles.
     judged, _ = shipped_model("noise-level").predict(
         evidence.T[:, None], np.ones((1, len(bounds)), bool)
     )
-    bands = bounds * np.expm1(judged[:, 0].T).clip(0.02, LARGEST) ** 2
+    verdict = np.median(judged.reshape(-1, len(SHARES), len(bounds)), axis=0)
+    bands = bounds * np.expm1(verdict.T).clip(0.02, LARGEST) ** 2
     variances = (bands @ SHARES)[:, None]
     white = np.abs(np.log(bands / variances)).max(axis=1, keepdims=True) < _WHITE_WITHIN
     real = (variances > _NEGLIGIBLE**2 * (bounds @ SHARES)[:, None]) & (variances > _ROUNDING)
