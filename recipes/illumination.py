@@ -207,7 +207,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=FOLDER, help="a folder for the model")
     parser.add_argument("--checkpoint", type=Path)
     parser.add_argument("--scenes", type=int, default=5000)
-    parser.add_argument("--steps", type=int, default=7000)
+    parser.add_argument("--steps", type=int, default=6000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()

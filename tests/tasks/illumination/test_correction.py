@@ -203,7 +203,7 @@ def test_progress_rises_to_one():
 
 
 def test_decompose_gives_the_same_field_and_three_layers_that_add_up(image, field):
-    layers = ni.decompose(image, model="illumination")
+    layers = ni.decompose(image, model="illumination", noise=4)
     assert_allclose(layers.shading, field, rtol=1e-5)
     assert_allclose(layers.shading * layers.albedo + layers.noise, image, rtol=1e-5)
     assert layers.noise.std() > 2

@@ -170,7 +170,7 @@ def _estimated(stack: Stack, axes: Index, model: Model) -> Any:
         return lazy_fields(stack, axes, model)
     shape = stack.layout.shape(GREY)
     _require_room(without(axes, shape), copies=2)
-    pool = Pool(model, shape, axes)
+    pool = Pool(model, shape, axes, offset=False)
     pool.add(thinned(stack).read)
     return pool.fields().array()
 

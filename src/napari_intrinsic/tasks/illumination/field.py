@@ -64,7 +64,7 @@ class Evidence:
 
         Few frames are each seen turned and mirrored too, which averages out the model's quirks.
         """
-        views = 8 if frames == 1 else 4 if frames <= 4 else 2 if frames <= 12 else 1
+        views = 8 if frames == 1 else 4 if frames <= 4 else 2 if frames <= 6 else 1
         pulls, weights = np.zeros((2, views, len(model.constraints), GRID, GRID))
         observed, usable = thumbnail(plane, valid)
         if min(valid.shape) > 1 and _varies(observed[0], usable):

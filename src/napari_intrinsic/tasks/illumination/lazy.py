@@ -54,7 +54,7 @@ def lazy_corrected(stack: Stack, field: Any) -> da.Array:
     return da.core.elemwise(_divided, image, stack.sources["dark"].array, field, dtype=np.float32)
 
 
-def afresh(array: da.Array, *, after: da.Array) -> da.Array:
+def afresh(array: da.Array, *, after: Any) -> da.Array:
     """Return a copy of an array whose chunks are computed anew, once `after` is known.
 
     Otherwise dask would keep every chunk from the first pass until the second could start.

@@ -1,17 +1,21 @@
 """The single pass over a stack that estimates its fields."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from napari_intrinsic.models import Model
-from napari_intrinsic.progress import allow_cancel, span
+from napari_intrinsic.progress import allow_cancel, job, steps, worker_count
 from napari_intrinsic.tasks.illumination.axes import Index, without
 from napari_intrinsic.tasks.illumination.field import Evidence, Field
 from napari_intrinsic.tasks.illumination.offset import block_levels, chosen_frames, fit_offset
+
+_MOST_THREADS = 4  # More would only wait for the interpreter.
 
 Reader = Callable[[Index], tuple[np.ndarray, np.ndarray]]
 """Gives the sampled pixels of the plane at a stack index, and which of them are valid."""
@@ -67,7 +71,6 @@ class Fields:
 class _Group:
     """The planes so far that share one field."""
 
-    evidence: Evidence
     levels: list[np.ndarray]
     count: int = 0
 
@@ -84,43 +87,55 @@ class Pool:
         The stack axes to pool.
     stacks : int
         About how many such stacks will be added.
+    offset : bool
+        Whether to look for the camera's offset too.
     """
 
-    def __init__(self, model: Model, shape: Index, axes: Index, stacks: int = 1) -> None:
+    def __init__(
+        self, model: Model, shape: Index, axes: Index, stacks: int = 1, *, offset: bool = True
+    ) -> None:
         self.shape = without(axes, shape)
         self._model, self._first = model, (shape, axes)
         self._frames = stacks * math.prod(shape[axis] for axis in axes)
-        self._chosen = set(chosen_frames(range(self._frames)))
+        self._chosen = set(chosen_frames(range(self._frames)) if offset else ())
         self._groups: dict[Index, _Group] = {}
+        self._evidence: dict[Index, Evidence] = {}
 
     @property
     def complete(self) -> bool:
         """Whether every field has seen a plane."""
-        return len(self._groups) == math.prod(self.shape[:-2])
+        return len(self._evidence) == math.prod(self.shape[:-2])
 
     def add(self, read: Reader, *other: Index) -> None:
         """Read a stack. Give its shape and pooled axes if they may differ from the first's."""
         shape, axes = other or self._first
-        total = math.prod(shape[:-2])
-        for done, index in enumerate(np.ndindex(shape[:-2])):
-            with span(done / total, (done + 1) / total):
-                allow_cancel()
-                plane, valid = read(index)
-                evidence = Evidence.of(plane, valid, model=self._model, frames=self._frames)
-            group = self._groups.setdefault(without(axes, index), _Group(evidence, []))
-            if group.count:
-                group.evidence += evidence
-            if group.count in self._chosen:
-                group.levels.append(block_levels(plane, valid))
-            group.count += 1
+        indices, width = list(np.ndindex(shape[:-2])), min(worker_count(), _MOST_THREADS)
+        waiting: deque[tuple[Index, Future[Evidence]]] = deque()
+        # The grid is too small to share among threads, so each takes a frame.
+        with ThreadPoolExecutor(width) as threads:
+            for index in steps(indices):
+                key, (plane, valid) = without(axes, index), read(index)
+                waiting.append((key, threads.submit(self._weigh, plane, valid)))
+                group = self._groups.setdefault(key, _Group([]))
+                if group.count in self._chosen:
+                    group.levels.append(block_levels(plane, valid))
+                group.count += 1
+                while len(waiting) > (0 if index == indices[-1] else width):
+                    key, result = waiting.popleft()
+                    before, new = self._evidence.get(key), result.result()
+                    self._evidence[key] = new if before is None else before + new
+
+    def _weigh(self, plane: np.ndarray, valid: np.ndarray) -> Evidence:
+        with job(workers=1):
+            return Evidence.of(plane, valid, model=self._model, frames=self._frames)
 
     def fields(self) -> Fields:
         """Solve for each field."""
         fields, offsets = {}, []
-        for key, group in self._groups.items():
+        for key, evidence in self._evidence.items():
             allow_cancel()
-            fields[key] = group.evidence.solve(self._model)
-            offsets.append(fit_offset(group.levels))
+            fields[key] = evidence.solve(self._model)
+            offsets.append(fit_offset(self._groups[key].levels))
         found = [offset for offset in offsets if offset is not None]
         offset = float(np.median(found)) if found else None
         return Fields(fields, self._first[1], self.shape, offset)
