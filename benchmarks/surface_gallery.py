@@ -60,9 +60,10 @@ def main():
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
     save(folder / "result.jpg", [split(data.coffee())], 1200)
-    photographs = data.astronaut(), data.chelsea(), data.text()
+    photographs = data.astronaut(), data.text()
     save(folder / "surface-photographs.jpg", map(split, photographs))
-    save(folder / "surface-rendered.jpg", map(rendered, (8, 14, 21)))
+    save(folder / "surface-rendered.jpg", map(rendered, (4, 14, 16)))
+    save(folder / "surface-failure.jpg", [split(data.chelsea())])
 
 
 if __name__ == "__main__":

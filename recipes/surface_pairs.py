@@ -73,14 +73,12 @@ def real_views(thing: MitObject) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Examples:
-    """The sources of examples, and the shares that are real, faded in paint, or 8-bit."""
+    """The sources of examples, and the share that comes from real objects."""
 
     rendered: np.ndarray
     objects: list[np.ndarray]
     paints: list[np.ndarray]
     real_share: float
-    faded_share: float = 0.0
-    encoded_share: float = 0.45
 
     @classmethod
     def load(cls, data: Path, cache: Path, *, scenes: int, real_share: float, seed: int):
@@ -109,9 +107,7 @@ class Examples:
                 inside, light, backdrop * log_uniform(rng, 0.04, 0.6) / backdrop.mean()
             )
         # Often the brightest part of a picture lies outside the crop.
-        image, gamma = photograph(
-            rng, light * min(1, log_uniform(rng, 0.3, 3)), encoded=self.encoded_share
-        )
+        image, gamma = photograph(rng, light * min(1, log_uniform(rng, 0.3, 3)), encoded=0.45)
         if rng.random() < 0.3:
             image = np.tensordot(LUMA if rng.random() < 0.4 else np.full(3, 1 / 3), image, 1)[None]
         observed, valid = observe(image.astype(np.float32), inside | (not masked))
@@ -125,9 +121,6 @@ class Examples:
         if rng.random() < 0.15:
             # Black cloth and lacquer are darker than any of the renderer's pigments.
             crop[[0, 1, 2, ALBEDO]] *= (crop[ALBEDO] + 1e-3) ** rng.random()
-        elif self.faded_share and rng.random() < self.faded_share:
-            # On most real things the paint has less contrast than the light.
-            crop[[0, 1, 2, ALBEDO]] *= (crop[ALBEDO] + 1e-3) ** rng.uniform(-0.7, -0.2)
         if rng.random() < 0.35:
             crop[:MASK] = blurred(crop[:MASK], log_uniform(rng, 0.4, 1.0))
         return crop

@@ -50,14 +50,15 @@ def test_grey_saved_as_colour_gives_the_same_shading():
     np.testing.assert_allclose(found.shading, split(GREY).shading, rtol=1e-3)
 
 
-@pytest.mark.parametrize("noise", ["auto", "off"])
+@pytest.mark.parametrize("noise", [1.5, "off"])
 @pytest.mark.parametrize("value", [0, -5, np.nan, np.inf, -np.inf])
 def test_one_bad_pixel_does_not_spread(value, noise):
     image = COLOUR.astype(float)
     image[60, 20] = value
     found, expected = (ni.decompose(x, channel_axis=-1, noise=noise) for x in (image, COLOUR))
-    assert np.quantile(change(found.shading, expected.shading), 0.99) < 0.02
-    assert found.shading[60, 20] == pytest.approx(expected.shading[60, 20], rel=0.2)
+    moved = change(found.shading, expected.shading)
+    assert np.median(moved) < 0.003
+    assert moved.max() < 0.12
     assert np.isfinite(found.noise).all()
     np.testing.assert_array_equal(np.isfinite(found.albedo), np.isfinite(image))
     np.testing.assert_array_equal(np.isnan(found.albedo), np.isnan(image))

@@ -115,7 +115,7 @@ def _finished(rng: Rng, height: np.ndarray, materials: Sequence[Material]) -> np
     shape = height.shape
     kind = rng.random()
     if materials and kind < 0.14:
-        albedo, bumps = _sample(rng, materials[rng.integers(len(materials))], shape)
+        albedo, bumps = _sample(rng, materials[int(rng.integers(len(materials)))], shape)
     elif kind > 0.95:
         joints = patterns.joints(rng, shape)
         albedo = paint(rng, shape)

@@ -23,7 +23,7 @@ _HEADROOM, _KNEE = 0.3, 0.5  # In the logarithm of the shading.
 def drift(shading: np.ndarray, grey: np.ndarray, usable: np.ndarray) -> np.ndarray:
     """Return what to subtract from a log shading, given the log of the image over its white."""
     sums = np.empty((3, *usable.shape), np.float32)
-    for plane, source in zip(sums, (shading, grey, 1), strict=True):
+    for plane, source in zip(sums, (shading, grey, usable), strict=True):
         np.multiply(source, usable, out=plane)
     shapes = []
     for _ in range(_HALVINGS):

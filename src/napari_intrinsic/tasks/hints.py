@@ -14,7 +14,7 @@ from napari_intrinsic.progress import allow_cancel
 
 _WEAKEST = 6e-4  # The solver slows down under a wider range of weights.
 _FAINTEST_EDGE = 0.004
-_TOLERANCE = 0.2  # A cautious bound: about 1% is left. The strokes hold exactly.
+_TOLERANCE = 0.35  # A cautious bound: about 2% is left. The strokes hold exactly.
 
 
 def obey_hints(

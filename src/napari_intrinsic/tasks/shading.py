@@ -18,7 +18,7 @@ NORMS = ("l2", "l1")
 _WHOLE_EDGE = 0.8  # The share of an edge that the shading must claim to get all of it.
 # The solver's bound is cautious, the more so under weak links: each leaves about 0.1% of error.
 _TOLERANCE, _CASCADE_TOLERANCE = 0.01, 0.05
-_WEAKEST = 5.5e-5  # Of the largest weight: the widest range that multigrid takes.
+_WEAKEST = 3.5e-4  # Of the largest weight. Any lower, and JPEG's artefacts count for more.
 _LARGEST_LOG = 30.0  # Keeps the shading and its inverse within float32.
 
 
@@ -74,7 +74,7 @@ def first_solve(prediction: Prediction, solving: Solving) -> np.ndarray:
     """
     if prediction.model.features != FEATURES or prediction.blank:
         return solve(prediction, solving)
-    # Training keeps weights off zero. Without that floor, less of a long edge leaks across it.
+    # Training keeps weights off zero. With a lower floor, less of a long edge leaks across it.
     weights = prediction.weights
     weights += np.float32(_WEAKEST * weights.max() - WEIGHT_FLOOR)
     with span(0, share := 0.9 if solving == Solving() else 0.3):

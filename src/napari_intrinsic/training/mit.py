@@ -38,7 +38,9 @@ def read_objects(folder: str | os.PathLike[str]) -> list[MitObject]:
     return [
         MitObject(
             place.name,
-            *(_read(place / f"{name}.png") for name in ("diffuse", "shading", "reflectance")),
+            image=_read(place / "diffuse.png"),
+            shading=_read(place / "shading.png"),
+            albedo=_read(place / "reflectance.png"),
             mask=_read(place / "mask.png") > 0,
             lights=tuple(map(_read, sorted(place.glob("light*.png")))),
         )
