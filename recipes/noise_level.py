@@ -114,9 +114,10 @@ def measurements(images: CleanImages, rng: np.random.Generator, noisy: bool) -> 
     truth = true_bands(outline, pair, tiles.mean(axis=(1, 2, 3)).min()) / (1 if camera else 2)
     weight = 1.0
     if expose is noiseless and not drawn:
-        # A photograph's own grain is noise too, so only a large estimate is a mistake.
+        # A photograph's own grain is noise too, so only a large estimate is a mistake,
+        # and only where the fine detail is not white.
         grain = (bounds @ SHARES).mean() * outline.curves[0].variance(clean[0, ::8, ::8]).mean()
-        weight = float(np.clip(grain / 4**2, 0.05, 4))
+        weight = min(grain / 4**2, 4) * (grain > 2.5**2 and np.ptp(evidence[0, :4]) > 0.5)
     shares = np.log1p(np.sqrt(truth / bounds).clip(0, spectrum.LARGEST))
     return list(np.column_stack([evidence, shares, np.full(len(bounds), weight)]))
 

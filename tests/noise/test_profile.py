@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from skimage import data
+from uneven_light import cells, light
 
 import napari_intrinsic as ni
 from napari_intrinsic.noise.curve import NoiseCurve
@@ -49,6 +50,10 @@ def test_stripes_and_blank_margins_are_not_mistaken_for_noise_or_its_absence():
         100 + 60 * (np.arange(128) // 8 % 2) + np.random.default_rng(0).normal(0, 4, (128, 128))
     )
     assert ni.estimate_noise(np.pad(stripes, 100)).sigma == pytest.approx(4, rel=0.25)
+
+
+def test_small_sharp_cells_on_uneven_light_are_not_mistaken_for_noise():
+    assert ni.estimate_noise(np.rint(cells() * light())).sigma == pytest.approx(4, rel=0.25)
 
 
 def test_each_colour_has_its_own_level():

@@ -71,7 +71,7 @@ def test_clean_pictures_are_not_harmed():
     drawing[draw.line(5, 10, 190, 150)] = 255
     for image in (drawing, data.checkerboard(), data.horse()):
         np.testing.assert_array_equal(ni.denoise(image), image)
-    for image in (CLEAN, data.coins().astype(np.float32)):
+    for image in (CLEAN, data.coins(), data.grass()):
         assert np.mean((ni.denoise(image) - image) ** 2) < 255**2 * 1e-4
 
 

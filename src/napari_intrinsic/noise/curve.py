@@ -16,6 +16,7 @@ _ORDER = np.add.outer(np.arange(TILE), np.arange(TILE)).ravel()
 _MIDDLE = (_ORDER >= 2) & (_ORDER <= 7)
 _FEWEST = 24  # Tiles in a bin of brightness.
 _CORRELATED = 6  # Times the power in coarse detail that there is in fine, even where flattest.
+_EDGY = 3  # The same ratio, from which a bin may hold edges.
 _FLATTEST = 0.3  # The share of a bin that is measured.
 _TOLERANCE = 0.06  # Of a bin's log variance, from causes other than chance.
 
@@ -173,9 +174,10 @@ def _measure_bins(tiles: np.ndarray) -> np.ndarray:
         variance = np.minimum(fine[flattest], 4 * np.median(fine[flattest])).mean()
         if variance > 0:
             chance = (fine[flattest] / variance).clip(max=4).std() / np.sqrt(len(flattest))
-            found.append(
-                (means[flattest].mean(), variance, chance, coarse[flattest].mean() / variance)
-            )
+            roughness = coarse[flattest].mean() / variance
+            if roughness > _EDGY:
+                variance *= _share_off_edges(tiles[flattest])
+            found.append((means[flattest].mean(), variance, chance, roughness))
     if not found:
         return np.empty((3, 0))
     table = np.array(found, np.float64)
@@ -183,6 +185,16 @@ def _measure_bins(tiles: np.ndarray) -> np.ndarray:
     # Where even the flattest tiles are rougher than elsewhere, texture inflates the variance.
     texture = 0.15 * np.log(np.maximum(roughness / max(roughness.min(), 0.7), 1))
     return np.array([levels, variances, np.sqrt(chance**2 + texture**2 + _TOLERANCE**2)])
+
+
+def _share_off_edges(tiles: np.ndarray) -> float:
+    """Return the share of the finest detail that is spread evenly, if sharp edges hold most.
+
+    A small bright object fills no tile without its edge.
+    """
+    squares = np.diff(np.diff(tiles, axis=1), axis=2) ** 2
+    share = np.median(squares) / 0.455 / (squares.mean() or 1)  # The median of χ² is 0.455.
+    return float(share) if 0 < share < 0.4 else 1.0
 
 
 def _bins(means: np.ndarray) -> list[np.ndarray]:

@@ -20,7 +20,8 @@ _FLATTEST = (0.03, 0.15, 0.5)  # The bound comes from the middle one of these sh
 _FEWEST = 6
 _HALF = np.add.outer(np.arange(TILE), np.arange(TILE)).ravel() % 2
 _PEAK = 5  # Times the median of a band.
-_NEGLIGIBLE = 0.2  # A smaller share of the bound's amplitude counts as no noise.
+_NEGLIGIBLE = 0.4  # Noise with a smaller share of the finest octave's power is left in.
+_KURTOSIS = 25  # The evidence that is 0 for Gaussian steps between pixels, and more for edges.
 _TALLEST = 1e7  # Beyond this float32 cannot hold unit noise, and fourth powers overflow.
 _ROUNDING = 1e-8  # Tiles come with a variance near 1, unless they are constant.
 _WHITE_WITHIN = 0.2  # Of the log variance, in every band.
@@ -117,7 +118,11 @@ def estimate_bands(tiles: np.ndarray, joint: bool) -> np.ndarray:
     )
     verdict = np.median(judged.reshape(-1, len(SHARES), len(bounds)), axis=0)
     bands = bounds * np.expm1(verdict.T).clip(0.02, LARGEST) ** 2
+    # No photograph has Gaussian detail that is white up to the finest octave: that is noise.
+    plain = (np.ptp(np.log(bounds[:, :4]), axis=1) < _WHITE_WITHIN) & (evidence[:, _KURTOSIS] < 0.2)
+    level = np.maximum(bands[:, :3].mean(axis=1), 0.9 * bounds[:, :3].mean(axis=1))
+    bands[plain] = level[plain, None]
     variances = (bands @ SHARES)[:, None]
     white = np.abs(np.log(bands / variances)).max(axis=1, keepdims=True) < _WHITE_WITHIN
-    real = (variances > _NEGLIGIBLE**2 * (bounds @ SHARES)[:, None]) & (variances > _ROUNDING)
-    return np.where(white, variances, bands) * real
+    fine = bands[:, :3].sum(axis=1, keepdims=True) / bounds[:, :3].sum(axis=1, keepdims=True)
+    return np.where(white, variances, bands) * ((fine > _NEGLIGIBLE) & (variances > _ROUNDING))
