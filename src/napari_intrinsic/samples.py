@@ -53,8 +53,8 @@ def uneven_cells() -> NDArray[np.uint16]:
     for time in range(8):
         dye = np.full(shape, 500.0)
         centres += rng.normal(0, 1, centres.shape)
-        for centre, (*radii, angle) in zip(centres, outlines, strict=True):
-            dye[draw.ellipse(*centre, *radii, shape=shape, rotation=angle)] = 1400
+        for (row, column), (height, width, angle) in zip(centres, outlines, strict=True):
+            dye[draw.ellipse(row, column, height, width, shape=shape, rotation=angle)] = 1400
         frames.append(100 + rng.poisson(ndimage.gaussian_filter(dye, 1) * light * 0.93**time))
     return np.array(frames, np.uint16)
 

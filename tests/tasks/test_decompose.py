@@ -58,7 +58,9 @@ def test_one_bad_pixel_does_not_spread(value, noise):
     found, expected = (ni.decompose(x, channel_axis=-1, noise=noise) for x in (image, COLOUR))
     moved = change(found.shading, expected.shading)
     assert np.median(moved) < 0.003
-    assert moved.max() < 0.12
+    assert moved.max() < 0.05
+    moved[55:66, 15:26] = 0
+    assert moved.max() < 0.015
     assert np.isfinite(found.noise).all()
     np.testing.assert_array_equal(np.isfinite(found.albedo), np.isfinite(image))
     np.testing.assert_array_equal(np.isnan(found.albedo), np.isnan(image))

@@ -64,7 +64,13 @@ def test_a_classifier_keeps_or_drops_each_derivative_whole(pairs):
 
 def test_weights_take_the_bars_out_of_the_albedo():
     bars = ni.rendered_pairs("bars", 20, size=64)
-    options = {"n_experts": 600, "n_patches": 20000, "patch": 7, "corners": True, "target": "albedo"}
+    options = {
+        "n_experts": 600,
+        "n_patches": 20000,
+        "patch": 7,
+        "corners": True,
+        "target": "albedo",
+    }
     options |= {"bandwidth": 0.08, "ridge": 0.01, "random_share": 1}
     equal, weighted = (
         ni.train(bars, method=method, held_out=0, steps=0, augment=False, denoise=False)

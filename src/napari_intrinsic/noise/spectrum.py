@@ -20,7 +20,8 @@ _FLATTEST = (0.03, 0.15, 0.5)  # The bound comes from the middle one of these sh
 _FEWEST = 6
 _HALF = np.add.outer(np.arange(TILE), np.arange(TILE)).ravel() % 2
 _PEAK = 5  # Times the median of a band.
-_NEGLIGIBLE = 0.4  # Noise with a smaller share of the finest octave's power is left in.
+# As its share of the finest octave's power falls through these, noise is more and more left in.
+_FADING = (0.33, 0.5)
 _KURTOSIS = 25  # The evidence that is 0 for Gaussian steps between pixels, and more for edges.
 _TALLEST = 1e7  # Beyond this float32 cannot hold unit noise, and fourth powers overflow.
 _ROUNDING = 1e-8  # Tiles come with a variance near 1, unless they are constant.
@@ -125,4 +126,8 @@ def estimate_bands(tiles: np.ndarray, joint: bool) -> np.ndarray:
     variances = (bands @ SHARES)[:, None]
     white = np.abs(np.log(bands / variances)).max(axis=1, keepdims=True) < _WHITE_WITHIN
     fine = bands[:, :3].sum(axis=1, keepdims=True) / bounds[:, :3].sum(axis=1, keepdims=True)
-    return np.where(white, variances, bands) * ((fine > _NEGLIGIBLE) & (variances > _ROUNDING))
+    return (
+        np.where(white, variances, bands)
+        * np.interp(fine, _FADING, (0, 1))
+        * (variances > _ROUNDING)
+    )

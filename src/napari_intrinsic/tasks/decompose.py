@@ -9,12 +9,12 @@ from typing import Any, Literal
 import numpy as np
 
 from napari_intrinsic.models import Model, ModelLike, resolve
-from napari_intrinsic.noise.removal import remove_noise
+from napari_intrinsic.noise.removal import measure_noise, remove_noise
 from napari_intrinsic.planes import COLOUR, GREY, RECORD, UNSET, ChannelAxis, Output, map_planes
 from napari_intrinsic.progress import Progress, job, span
 from napari_intrinsic.tasks.hints import obey_hints
 from napari_intrinsic.tasks.illumination.field import plane_field
-from napari_intrinsic.tasks.observation import logarithm, observe
+from napari_intrinsic.tasks.observation import logarithm, mend_specks, observe, without_dead_pixels
 from napari_intrinsic.tasks.shading import Prediction, Solving, first_solve, normalised, solve
 from napari_intrinsic.tasks.sharpness import predict
 
@@ -256,7 +256,8 @@ def _decompose_plane(
     with span(denoising, 1):
         solved = 0.75 if hints else 1.0
         with span(0, 0.5):
-            prediction = Prediction(model, observed, usable, *predict(model, observed, usable))
+            maps = predict(model, observed, mend_specks(observed, usable))
+            prediction = Prediction(model, observed, usable, *maps)
         with span(0.5, solved):
             unhinted = first_solve(prediction, solving)
         with span(solved, 1):
@@ -274,7 +275,10 @@ def _denoised(
     removed = np.zeros(plane.shape, np.float32)
     if noise == "off":
         return plane, removed, None
-    clean, profile = remove_noise(plane, valid, sigma=None if noise == "auto" else float(noise))
+    profile = measure_noise(plane, valid, None if noise == "auto" else float(noise))
+    if profile.sigma:
+        valid = without_dead_pixels(plane, valid, profile.sigma)
+    clean, _ = remove_noise(plane, valid, surveyed=profile)
     return clean, np.subtract(plane, clean, out=removed, where=valid), profile
 
 

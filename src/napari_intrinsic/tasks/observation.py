@@ -6,6 +6,7 @@ from napari_intrinsic.progress import allow_cancel
 
 _DARKEST = 1e-3  # Of white. The logarithm of anything darker is mostly noise and offset.
 _PLATEAU = 4  # This many pixels at the very same maximum were clipped.
+_DEAD = 8  # Standard deviations of the noise, below the neighbours.
 _SAMPLES = 50_000
 
 
@@ -56,6 +57,38 @@ def logarithm(plane: np.ndarray, usable: np.ndarray) -> np.ndarray:
         out[unusable] = white
         np.log(np.divide(out, white, out=out), out=out)
     return observed
+
+
+def mend_specks(observed: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Give lone unusable pixels the median of their neighbours, and return them as usable.
+
+    Experts take any hole for an outline, which would sway the shading far around it.
+    """
+    lone, around = _lone_holes(usable)
+    observed[:, *lone] = np.median(observed[:, *around], axis=1)
+    mended = usable.copy()
+    mended[lone] = True
+    return mended
+
+
+def without_dead_pixels(plane: np.ndarray, valid: np.ndarray, sigma: float) -> np.ndarray:
+    """Narrow `valid` by lone black pixels that are too dark for noise of this σ to explain."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        grey = plane.mean(axis=0)
+    lone, around = _lone_holes(valid & (grey > 0))
+    alive = valid.copy()
+    alive[lone] &= np.median(grey[around], axis=0) < _DEAD * sigma
+    return alive
+
+
+def _lone_holes(usable: np.ndarray) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
+    """Index the n holes whose four neighbours are usable, and those neighbours as (4, n)."""
+    enclosed = usable[:-2, 1:-1] & usable[2:, 1:-1] & usable[1:-1, :-2] & usable[1:-1, 2:]
+    rows, columns = (index + 1 for index in np.nonzero(enclosed & ~usable[1:-1, 1:-1]))
+    return (rows, columns), (
+        np.add.outer([-1, 1, 0, 0], rows),
+        np.add.outer([0, 0, -1, 1], columns),
+    )
 
 
 def _white(plane: np.ndarray, usable: np.ndarray) -> np.float32:
