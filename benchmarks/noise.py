@@ -176,13 +176,15 @@ def speed(folder: Path, peers: bool, every: int) -> None:
 
 def memory(folder: Path, peers: bool, every: int) -> None:
     """Measure time and memory beyond input and output, at 16 MP."""
-    image = noisy_mosaic(4096)
-    ni.denoise(image[:64, :64])
-    tracemalloc.start()
-    seconds = best_time(lambda: ni.denoise(image), 1, warm_up=False)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    print_table(["16 MP, seconds", "Bytes a pixel"], [[seconds, peak / image.size - 4]])
+    rows = []
+    for name, axis in [("Grey", None), ("Colour", -1)]:
+        image = with_noise([mosaic(4096, colour=bool(axis))], 15)[0][0]
+        ni.denoise(image[:64, :64], channel_axis=axis)
+        tracemalloc.start()
+        seconds = best_time(partial(ni.denoise, image, channel_axis=axis), 1, warm_up=False)
+        rows.append((name, seconds, (tracemalloc.get_traced_memory()[1] - image.nbytes) / 4096**2))
+        tracemalloc.stop()
+    print_table(["16 MP", "Seconds", "Bytes a pixel"], rows)
 
 
 def main() -> None:

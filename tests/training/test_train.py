@@ -23,7 +23,8 @@ def test_training_lowers_the_error_that_decompose_then_has(pairs, start, tmp_pat
     assert model.info["held_out_error"] < model.info["initial_held_out_error"]
     model.save(tmp_path / "model.npz")
     error = shading_error(tmp_path / "model.npz", pairs[3:])
-    assert error == pytest.approx(model.info["held_out_error"], rel=0.02)
+    # decompose lowers the floor under a cascade's weights, which may gain a little more.
+    assert 0.95 < error / model.info["held_out_error"] < 1.02
 
 
 @pytest.mark.parametrize("options", [{"steps": 40}, {"method": ni.Thesis(n_experts=8, learn=())}])

@@ -8,7 +8,7 @@ import numpy as np
 from napari_intrinsic.kernels.resample import BAND, Blend, resample
 from napari_intrinsic.progress import allow_cancel
 
-_BATCH = 2**25  # Values.
+_BATCH = 2**24  # Values.
 _COST = 100  # A value takes as long to move as this many of the experts' multiply-adds.
 
 

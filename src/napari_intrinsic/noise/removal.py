@@ -13,7 +13,7 @@ from napari_intrinsic.noise.bands import SHARES, conditions
 from napari_intrinsic.noise.clipping import declip
 from napari_intrinsic.noise.curve import NoiseCurve
 from napari_intrinsic.noise.profile import NoiseProfile, estimate_profile, known_profile
-from napari_intrinsic.progress import report, span
+from napari_intrinsic.progress import allow_cancel, report, span
 
 HALO = 96
 """Pixels of context around a tile. Farther ones change its result only by rounding."""
@@ -21,7 +21,7 @@ HALO = 96
 ALIGN = 32
 """Tiles start at multiples of this, so that their pyramids coincide."""
 
-_LONGEST_TILE = 1440
+_LONGEST_TILE = 1440  # Of a grey plane. For colour it is three quarters of that.
 _BLOCK_LEVELS = 3  # Local means are taken over blocks of 2³ pixels a side, then smoothed.
 
 
@@ -45,11 +45,13 @@ def remove_noise(
     that profile is used and nothing is measured.
     """
     profile = surveyed or measure_noise(plane, valid, sigma)
+    allow_cancel()
     clean = plane.copy()
     if not profile.sigma or not strength:
         return clean, profile
     model = resolve(model, "noise")
-    tiles = list(product(*map(_cuts, valid.shape)))
+    longest = _LONGEST_TILE if len(plane) == 1 else _LONGEST_TILE * 3 // 4
+    tiles = list(product(*(_cuts(size, longest) for size in valid.shape)))
     for index, (rows, columns) in enumerate(tiles):
         outer, inner, own = zip(rows, columns, strict=True)
         if valid[own].any():
@@ -60,9 +62,9 @@ def remove_noise(
     return clean, profile
 
 
-def _cuts(size: int) -> list[tuple[slice, slice, slice]]:
+def _cuts(size: int, longest: int) -> list[tuple[slice, slice, slice]]:
     """Cut an axis into tiles: each with its halo, its place in that, and its own place."""
-    count = -(-size // _LONGEST_TILE)
+    count = -(-size // longest)
     edges = [size * index // count // ALIGN * ALIGN for index in range(count)] + [size]
     cuts = []
     for start, stop in pairwise(edges):

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
+from napari_intrinsic.progress import allow_cancel
+
 _MOST_PIXELS = 2**20  # Measured in a plane of any size.
 _FEWEST_TILES = 1500  # Tiles overlap in a small plane, to come nearer to this many.
 _PATCH = 8
@@ -18,6 +20,7 @@ def sample_tiles(plane: np.ndarray, valid: np.ndarray, size: int) -> np.ndarray:
     Tiles that hold a constant patch are left out. Padding and saturation have no noise,
     and say nothing of the noise elsewhere.
     """
+    allow_cancel()
     if min(valid.shape) < size:
         return np.empty((0, len(plane), size, size), np.float32)
     area = np.count_nonzero(valid)
@@ -60,6 +63,7 @@ def cosine_power(tiles: np.ndarray) -> np.ndarray:
 
     Each tile's mean is taken off first, so the first coefficient is zero.
     """
+    allow_cancel()
     size = tiles.shape[-1]
     centred = tiles - tiles.mean(axis=(1, 2), keepdims=True)
     return np.square(_cosines(size).T @ centred @ _cosines(size)).reshape(-1, size * size)
