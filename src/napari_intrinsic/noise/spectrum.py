@@ -123,6 +123,10 @@ def estimate_bands(tiles: np.ndarray, joint: bool) -> np.ndarray:
     plain = (np.ptp(np.log(bounds[:, :4]), axis=1) < _WHITE_WITHIN) & (evidence[:, _KURTOSIS] < 0.2)
     level = np.maximum(bands[:, :3].mean(axis=1), 0.9 * bounds[:, :3].mean(axis=1))
     bands[plain] = level[plain, None]
+    # Where the judges find mostly correlated Gaussian noise, their doubt would leave streaks.
+    doubt = bands[:, :4].sum(axis=1) / bounds[:, :4].sum(axis=1)
+    sure = (evidence[:, _KURTOSIS] < 0.1) & (doubt > 0.5) & (bands[:, 3] > 4 * bands[:, 2])
+    bands[sure] *= np.maximum(1.05 / doubt[sure, None], 1)
     variances = (bands @ SHARES)[:, None]
     white = np.abs(np.log(bands / variances)).max(axis=1, keepdims=True) < _WHITE_WITHIN
     fine = bands[:, :3].sum(axis=1, keepdims=True) / bounds[:, :3].sum(axis=1, keepdims=True)
