@@ -65,7 +65,8 @@ def mend_specks(observed: np.ndarray, usable: np.ndarray) -> np.ndarray:
     Experts take any hole for an outline, which would sway the shading far around it.
     """
     lone, around = _lone_holes(usable)
-    observed[:, *lone] = np.median(observed[:, *around], axis=1)
+    for colour in observed:
+        colour[lone] = np.median(colour[around], axis=0)
     mended = usable.copy()
     mended[lone] = True
     return mended
