@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from napari_intrinsic.planes.layout import COLOUR, GREY, UNSET, ChannelAxis, Layout, plane_selector
+from napari_intrinsic.progress import allow_cancel
 
 
 def is_lazy(array: object) -> bool:
@@ -110,7 +111,10 @@ def prepare(
     plane = np.empty((layout.colours, *layout.plane_shape), dtype=np.float32)
     try:
         with np.errstate(over="raise", invalid="ignore"):
-            np.subtract(np.ma.getdata(samples)[:3], dark, out=plane)
+            darks = np.broadcast_to(dark, (len(plane), *dark.shape[1:]))
+            for colour, level, out in zip(np.ma.getdata(samples), darks, plane, strict=False):
+                np.subtract(colour, level, out=out)
+                allow_cancel()
     except FloatingPointError:
         raise ValueError("The image has values beyond 3e38, float32's limit. Scale it.") from None
     valid = np.asarray(np.isfinite(plane).all(axis=0))

@@ -43,10 +43,12 @@ def steps(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
         pair = features[STEPS[2 * index] :][:2]
         np.subtract(plane[:, 1:], plane[:, :-1], out=pair[0, :, :-1], where=across)
         np.subtract(plane[1:], plane[:-1], out=pair[1, :-1], where=down)
+        allow_cancel()
         if index == 0:
             features[: len(VALUES)] = pair
         np.arcsinh(np.multiply(pair, _STEP_SCALES[index], out=pair), out=pair)
         plane *= valid
+    allow_cancel()
     colour = np.abs(features[STEPS[2] : STEPS[-1] + 1, ::3]).mean() / (valid.mean() or 1)
     mark[:] = np.where(valid, np.float32(min(1, colour / _FAINT_COLOUR)), np.float32(-1))
     return features
@@ -57,10 +59,14 @@ def _opponents(observed: np.ndarray, out: np.ndarray) -> None:
     if len(observed) == 1:
         out[0] = observed[0]
         return
-    linear = np.exp(observed)
+    linear = np.empty_like(observed)
+    for colour, plane in zip(observed, linear, strict=True):
+        allow_cancel()
+        np.exp(colour, out=plane)
     allow_cancel()
     grey = linear.mean(axis=0)
     np.log(grey, out=out[0])
+    allow_cancel()
     linear += _CHROMA_FLOOR * grey
     allow_cancel()
     red, green, blue = np.log(linear, out=linear)
