@@ -75,6 +75,17 @@ def test_clean_pictures_are_not_harmed():
         assert np.mean((ni.denoise(image) - image) ** 2) < 255**2 * 1e-4
 
 
+def test_noise_free_renderings_are_left_alone():
+    for pair in ni.rendered_pairs("ellipsoids", 3, size=512):
+        np.testing.assert_allclose(ni.denoise(pair.image), pair.image, atol=1e-6)
+
+
+def test_edges_far_taller_than_the_noise_are_not_harmed():
+    rng = np.random.default_rng(0)
+    clean = np.kron(rng.uniform(0, 5e4, (4, 4)), np.ones((64, 64)))
+    assert np.std(ni.denoise(rng.normal(clean, 3)) - clean) < 3
+
+
 @pytest.mark.parametrize("photons", [2, 20])
 def test_a_dim_region_keeps_its_mean(photons):
     counts = np.random.default_rng(0).poisson(np.repeat([photons, 150], 128), (256, 256))

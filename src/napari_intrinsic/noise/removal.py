@@ -22,6 +22,8 @@ ALIGN = 32
 """Tiles start at multiples of this, so that their pyramids coincide."""
 
 _LONGEST_TILE = 1440  # Of a grey plane. For colour it is three quarters of that.
+_CONTRAST = (250, 600)  # In units of the noise. Training saw no more than half of the first.
+_REMOVED = (1.3, 2.0)  # A local mean square of what is removed, which is 1 for pure noise.
 _BLOCK_LEVELS = 3  # Local means are taken over blocks of 2³ pixels a side, then smoothed.
 
 
@@ -131,8 +133,21 @@ def _consult(
     values, weights = model.predict(observed, np.ones(planes.shape[1:], bool), told)
     if model.constraints:
         values = reconstruct(model.filters(observed), values, weights)[None]
+    if np.ptp(observed, axis=(1, 2)).max() > _CONTRAST[0]:
+        for clean, noisy in zip(values, observed, strict=False):
+            _doubt_high_contrast(clean, noisy)
     np.multiply(values, sigmas, out=planes)
     return values
+
+
+def _doubt_high_contrast(clean: np.ndarray, noisy: np.ndarray) -> None:
+    """Fade `clean` back to `noisy` near edges so tall that the experts' errors exceed noise."""
+    removed = noisy - clean
+    power = ndimage.maximum_filter(ndimage.uniform_filter(np.square(removed.clip(-9, 9)), 9), 5)
+    contrast = ndimage.morphological_gradient(noisy, 9)
+    for measure, (low, high) in ((power, _REMOVED), (contrast, _CONTRAST)):
+        removed *= np.clip((high - measure) / (high - low), 0, 1)
+    np.subtract(noisy, removed, out=clean)
 
 
 def _keep_local_means(clean: np.ndarray, noisy: np.ndarray, curve: NoiseCurve) -> None:

@@ -120,15 +120,19 @@ def estimate_bands(tiles: np.ndarray, joint: bool) -> np.ndarray:
     verdict = np.median(judged.reshape(-1, len(SHARES), len(bounds)), axis=0)
     bands = bounds * np.expm1(verdict.T).clip(0.02, LARGEST) ** 2
     # No photograph has Gaussian detail that is white up to the finest octave: that is noise.
-    plain = (np.ptp(np.log(bounds[:, :4]), axis=1) < _WHITE_WITHIN) & (evidence[:, _KURTOSIS] < 0.2)
+    plain = (np.ptp(np.log(bounds[:, :4]), axis=1) < _WHITE_WITHIN) & (
+        np.abs(evidence[:, _KURTOSIS]) < 0.2
+    )
     level = np.maximum(bands[:, :3].mean(axis=1), 0.9 * bounds[:, :3].mean(axis=1))
     bands[plain] = level[plain, None]
     # Where the judges find mostly correlated Gaussian noise, their doubt would leave streaks.
     doubt = bands[:, :4].sum(axis=1) / bounds[:, :4].sum(axis=1)
-    sure = (evidence[:, _KURTOSIS] < 0.1) & (doubt > 0.5) & (bands[:, 3] > 4 * bands[:, 2])
+    sure = (np.abs(evidence[:, _KURTOSIS]) < 0.1) & (doubt > 0.5) & (bands[:, 3] > 4 * bands[:, 2])
     bands[sure] *= np.maximum(1.05 / doubt[sure, None], 1)
     variances = (bands @ SHARES)[:, None]
     white = np.abs(np.log(bands / variances)).max(axis=1, keepdims=True) < _WHITE_WITHIN
+    # Steps that are all alike come from a smooth slope, whose cosine spectrum only looks white.
+    variances[evidence[:, _KURTOSIS] < -0.7] = 0
     fine = bands[:, :3].sum(axis=1, keepdims=True) / bounds[:, :3].sum(axis=1, keepdims=True)
     return (
         np.where(white, variances, bands)
