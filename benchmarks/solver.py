@@ -15,7 +15,7 @@ from timing import best_time, mosaic, print_table
 
 import napari_intrinsic as ni
 from napari_intrinsic.engine.constraints import GRADIENT
-from napari_intrinsic.engine.reconstruct import LeastSquares
+from napari_intrinsic.solver.reconstruct import LeastSquares
 
 BAR = 1e-3
 
@@ -36,8 +36,8 @@ def system(values, weights, dtype):
     links = [-across[:-1], -across[:-1], -down[:-width], -down[:-width]]
     diagonal = across + down + np.roll(across, 1) + np.roll(down, width)
     right = np.zeros(values.shape[1:], dtype)
-    for derivative, pull in zip(GRADIENT, weights.astype(dtype) * values, strict=True):
-        derivative.spread(pull, right)
+    for derivative, weighted in zip(GRADIENT, weights.astype(dtype) * values, strict=True):
+        derivative.spread(weighted, right)
     return sparse.diags_array([diagonal, *links], offsets=[0, 1, -1, width, -width]), right.ravel()
 
 

@@ -18,9 +18,9 @@ from timing import print_table
 import napari_intrinsic as ni
 from napari_intrinsic.engine.constraints import GRADIENT
 from napari_intrinsic.engine.experts import evaluate_samples, prototype_mixture
-from napari_intrinsic.engine.reconstruct import reconstruct
 from napari_intrinsic.files import find_images
 from napari_intrinsic.models import resolve
+from napari_intrinsic.solver.reconstruct import reconstruct
 from napari_intrinsic.training.closed_loop import centred_error
 from napari_intrinsic.training.examples import surface_examples
 from napari_intrinsic.training.mit import read_objects
@@ -107,11 +107,11 @@ class NadarayaWatson:
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> "NadarayaWatson":
         """Keep the samples, with the bandwidth that does best on a fifth of them."""
-        experts, spared = np.column_stack([0 * X, y]), len(X) // 5
+        experts, validation = np.column_stack([0 * X, y]), len(X) // 5
 
         def error(bandwidth: float) -> float:
-            mixture = prototype_mixture(X[spared:], bandwidth, experts[spared:])
-            return np.mean((evaluate_samples(mixture, X[:spared])[:, 0] - y[:spared]) ** 2)
+            mixture = prototype_mixture(X[validation:], bandwidth, experts[validation:])
+            return np.mean((evaluate_samples(mixture, X[:validation])[:, 0] - y[:validation]) ** 2)
 
         best = min(X.var(axis=0).sum() * 3.0 ** np.arange(-4, 2), key=error)
         self.mixture = prototype_mixture(X, best, experts)

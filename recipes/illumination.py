@@ -14,11 +14,11 @@ from PIL import Image
 
 from napari_intrinsic.engine.features.blocks import BLOCK
 from napari_intrinsic.files import read_image
+from napari_intrinsic.illumination.thumbnail import SIDE, thumbnail
 from napari_intrinsic.models.shipped import FOLDER
 from napari_intrinsic.progress import job
 from napari_intrinsic.synthetic import fields, patterns, specimens
 from napari_intrinsic.synthetic.patterns import Rng, blurred, log_uniform, resized
-from napari_intrinsic.tasks.illumination.thumbnail import SIDE, thumbnail
 from napari_intrinsic.training.closed_loop import Example, Step, fit
 from napari_intrinsic.training.illumination import (
     field_error,

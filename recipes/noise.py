@@ -14,9 +14,9 @@ import numpy as np
 from camera_noise import photograph, soften
 from clean_images import SOURCES, CleanImages, spots_and_shapes
 
+from napari_intrinsic.engine.bands import WHITE, band_conditions
 from napari_intrinsic.models.model import Model
 from napari_intrinsic.models.shipped import FOLDER, shipped_model
-from napari_intrinsic.noise.bands import WHITE, conditions
 from napari_intrinsic.noise.colours import to_opponent
 from napari_intrinsic.noise.removal import in_noise_units
 from napari_intrinsic.noise.spectrum import TILE, band_variances
@@ -35,9 +35,9 @@ def draw_noise(
 ) -> tuple[np.ndarray, list[float]]:
     """Draw unit noise, and the conditions that a slightly wrong estimate of it would give."""
     if white:
-        return rng.standard_normal((planes, CROP, CROP), np.float32), conditions(WHITE)
+        return rng.standard_normal((planes, CROP, CROP), np.float32), band_conditions(WHITE)
     noise, spectrum = correlated_noise(rng, (planes, CROP, CROP), widest)
-    return noise, conditions(spectrum * np.exp(rng.normal(0, 0.1, len(spectrum))))
+    return noise, band_conditions(spectrum * np.exp(rng.normal(0, 0.1, len(spectrum))))
 
 
 def draw_sigma(rng: np.random.Generator, white: bool) -> float:
@@ -56,8 +56,8 @@ def camera_examples(images: CleanImages, rng: np.random.Generator) -> tuple[Exam
     bands *= np.exp(rng.normal(0, 0.35, (3, 1)) + rng.normal(0, 0.2, bands.shape))
 
     def example(part: slice) -> Example:
-        sigmas, told = in_noise_units(bands[part])
-        return Example(noisy[part] / sigmas, truth[part] / sigmas, VALID, told)
+        sigmas, conditions = in_noise_units(bands[part])
+        return Example(noisy[part] / sigmas, truth[part] / sigmas, VALID, conditions)
 
     return example(slice(1)), example(slice(1, 3))
 
@@ -72,7 +72,7 @@ def grey_example(images: CleanImages, rng: np.random.Generator) -> Example:
     else:
         clean = images.micrograph(rng, CROP) if content < 0.96 else spots_and_shapes(rng, CROP)
         white, photons = kind < 0.7, kind < 0.4
-    noise, told = draw_noise(rng, white)
+    noise, conditions = draw_noise(rng, white)
     if photons:  # As they look once their variance is stabilised.
         mean = clean[None].clip(0) * log_uniform(rng, 0.02, 2) + log_uniform(rng, 0.02, 2)
         observed = 2 * np.sqrt(rng.poisson(mean) + 3 / 8)
@@ -80,7 +80,7 @@ def grey_example(images: CleanImages, rng: np.random.Generator) -> Example:
     else:
         truth = clean[None] / draw_sigma(rng, white)
         observed = truth + noise
-    return Example(observed.astype(np.float32), truth.astype(np.float32), VALID, told)
+    return Example(observed.astype(np.float32), truth.astype(np.float32), VALID, conditions)
 
 
 def chroma_example(images: CleanImages, grey: Model, rng: np.random.Generator) -> Example:
@@ -96,10 +96,10 @@ def chroma_example(images: CleanImages, grey: Model, rng: np.random.Generator) -
     sigma = draw_sigma(rng, white) * (1 if white else 0.5)
     truth = to_opponent(np.moveaxis(clean, -1, 0)) / sigma
     bright = truth[:1] / (1 if white else log_uniform(rng, 0.8, 4))
-    noise, told = draw_noise(rng, white)
-    guide, _ = grey.predict(bright + noise, VALID, told)
-    noise, told = draw_noise(rng, white, widest=4, planes=2)
-    return Example(np.concatenate([truth[1:] + noise, guide]), truth[1:], VALID, told)
+    noise, conditions = draw_noise(rng, white)
+    guide, _ = grey.predict(bright + noise, VALID, conditions)
+    noise, conditions = draw_noise(rng, white, widest=4, planes=2)
+    return Example(np.concatenate([truth[1:] + noise, guide]), truth[1:], VALID, conditions)
 
 
 def log_error(estimate: np.ndarray, example: Example) -> tuple[float, np.ndarray]:
@@ -113,9 +113,9 @@ def training(name: str, images: CleanImages, seed: int, checkpoint: Path | None)
     rng = np.random.default_rng(seed)
     run = partial(fit, loss=log_error, rate=0.03, seed=seed, checkpoint=checkpoint)
     if name == "noise":
-        model = grey_denoiser(rng, levels=(0, 1, 2, 2, 1, 1, 0, 0, 0, 0), notes=14)
+        model = grey_denoiser(rng, levels=(0, 1, 2, 2, 1, 1, 0, 0, 0, 0), hidden=14)
         return run(model, partial(grey_example, images), steps=26_000)
-    model = chroma_denoiser(rng, levels=(0, 1, 2, 3, 2, 1, 0), notes=8)
+    model = chroma_denoiser(rng, levels=(0, 1, 2, 3, 2, 1, 0), hidden=8)
     return run(model, partial(chroma_example, images, shipped_model("noise")), steps=4_000)
 
 

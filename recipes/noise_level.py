@@ -1,4 +1,4 @@
-"""Rebuild the shipped model that judges how much of a plane's fine detail is noise.
+"""Rebuild the shipped model that estimates how much of a plane's fine detail is noise.
 
 python recipes/noise_level.py DATA
 """
@@ -13,20 +13,20 @@ from clean_images import SOURCES, CleanImages, spots_and_shapes
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
+from napari_intrinsic.engine.bands import SHARES
 from napari_intrinsic.engine.experts import window
 from napari_intrinsic.models.model import Model
 from napari_intrinsic.models.shipped import FOLDER
 from napari_intrinsic.noise import spectrum
-from napari_intrinsic.noise.bands import SHARES
 from napari_intrinsic.noise.clipping import widen
+from napari_intrinsic.noise.patches import sample_tiles
 from napari_intrinsic.noise.profile import NoiseProfile, outline_profile
-from napari_intrinsic.noise.tiles import sample_tiles
 from napari_intrinsic.synthetic.grain import correlated_noise
 from napari_intrinsic.synthetic.patterns import log_uniform
 from napari_intrinsic.training.closed_loop import Example, fit
 from napari_intrinsic.training.fresh import fresh_stage
 
-JUDGES = 5  # Their median is used, since one alone now and then takes a texture for noise.
+ENSEMBLE = 5  # Their median is used, since one alone now and then takes a texture for noise.
 
 
 def drawing(rng: np.random.Generator, size: int) -> np.ndarray:
@@ -133,17 +133,17 @@ def true_bands(outline: NoiseProfile, pair: np.ndarray, darkest: float) -> np.nd
 
 
 def untrained(rng: np.random.Generator, inputs: int) -> Model:
-    """Make judges of two stages each, which read the evidence and add to their own shares."""
+    """Make members of two stages each, which read the evidence and add to their own shares."""
     stages, values = [], []
-    for judge in range(JUDGES):
-        first = inputs + 2 * len(SHARES) * judge
-        shares, notes = np.arange(first, first + 2 * len(SHARES)).reshape(2, -1).tolist()
+    for member in range(ENSEMBLE):
+        first = inputs + 2 * len(SHARES) * member
+        shares, hidden = np.arange(first, first + 2 * len(SHARES)).reshape(2, -1).tolist()
         values += shares
-        for seen in (window(range(inputs)), window([*range(inputs), *shares, *notes])):
+        for seen in (window(range(inputs)), window([*range(inputs), *shares, *hidden])):
             sizes = {"filters": 16, "experts": 32, "gates": 4}
             stages.append(
                 fresh_stage(
-                    rng, taps=seen, context=seen, targets=window(shares), notes=notes, **sizes
+                    rng, taps=seen, context=seen, targets=window(shares), hidden=hidden, **sizes
                 )
             )
     return Model(
@@ -167,7 +167,7 @@ def train(table: np.ndarray, seed: int, steps: int = 4000) -> Model:
         return Example(rows[:inputs] + jitter, rows[inputs:-1], np.ones((1, 512), bool))
 
     def huber(estimate: np.ndarray, example: Example) -> tuple[float, np.ndarray]:
-        error = estimate - np.tile(example.truth, (JUDGES, 1, 1))
+        error = estimate - np.tile(example.truth, (ENSEMBLE, 1, 1))
         length = np.sqrt(error**2 + 0.04**2)
         # Too low an estimate leaves noise in, which costs more than a little too much smoothing.
         cost = np.where(error < 0, 1.4, 1.0)

@@ -11,14 +11,14 @@ import numpy as np
 from PIL import Image
 from tqdm import trange
 
+from napari_intrinsic.decomposition.observation import observe
 from napari_intrinsic.engine.constraints import GRADIENT
-from napari_intrinsic.engine.reconstruct import reconstruct
 from napari_intrinsic.files.atomic import atomic_path
+from napari_intrinsic.solver.reconstruct import reconstruct
 from napari_intrinsic.synthetic.camera import decode_srgb, photograph
 from napari_intrinsic.synthetic.paint import paint, tint
 from napari_intrinsic.synthetic.patterns import Rng, blurred, log_uniform
 from napari_intrinsic.synthetic.scenes import Material, render_scene
-from napari_intrinsic.tasks.observation import observe
 from napari_intrinsic.training.losses import SurfaceExample
 from napari_intrinsic.training.mit import MitObject, read_objects
 

@@ -1,12 +1,12 @@
 import pytest
 
-from napari_intrinsic.progress import allow_cancel, job, report, span, steps, worker_count
+from napari_intrinsic.progress import allow_cancel, job, report, span, tracked, worker_count
 
 
 def test_spans_map_inner_fractions_into_the_whole():
     seen = []
     with job(progress=seen.append), span(0.5, 1.0):
-        for _ in steps("ab"):
+        for _ in tracked("ab"):
             pass
         with span(0.5, 1.0), job():
             report(0.5)

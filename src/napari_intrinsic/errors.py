@@ -1,8 +1,37 @@
-"""Which errors the command and the widgets put down to their input, and not to a bug."""
-
-USER_ERRORS = (OSError, ValueError, TypeError, MemoryError, ArithmeticError)
-"""Errors whose message is meant for users, and is shown without a traceback."""
+"""Errors that are the user's to mend. The command and the widgets show any other as a bug."""
 
 
-class ConvergenceError(RuntimeError, ArithmeticError):
-    """No method could solve the equations. Its second base makes it one of `USER_ERRORS`."""
+class UserError(Exception):
+    """An error whose message names its cause and what to do about it."""
+
+
+class InputError(UserError, ValueError):
+    """An image or an option cannot be used."""
+
+
+class InputTypeError(UserError, TypeError):
+    """An argument is of the wrong kind."""
+
+
+class FileError(UserError, OSError):
+    """A file cannot be read or written."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A file is not there."""
+
+
+class ExistingFileError(FileError, FileExistsError):
+    """A file is in the way of a result."""
+
+
+class ClusterError(UserError, ConnectionError):
+    """A dask.distributed cluster cannot be reached, or has no workers left."""
+
+
+class ConvergenceError(UserError, RuntimeError, ArithmeticError):
+    """A solve or a training run did not converge."""
+
+
+USER_ERRORS = (UserError, OSError, MemoryError)
+"""What is shown without a traceback: ours, and the system's word on a disk or the memory."""

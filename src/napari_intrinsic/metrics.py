@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from napari_intrinsic.errors import InputError
+
 WINDOW = 20
 """Side of the windows of the local score, in pixels. They overlap by half."""
 
@@ -60,7 +62,7 @@ def local_error(
     """
     products = _products(truth, estimate, mask)
     if window < 2 or window % 2 or window > min(products[0].shape):
-        raise ValueError(
+        raise InputError(
             f"window must be even and fit into the shape {products[0].shape}, not {window}."
         )
     return _unexplained(*(window_sums(product, window) for product in products))
@@ -111,7 +113,7 @@ def _products(
     truth, estimate = np.asarray(truth, float), np.asarray(estimate, float)
     inside = np.ones(truth.shape, bool) if mask is None else np.asarray(mask, bool)
     if truth.ndim != 2 or not truth.shape == estimate.shape == inside.shape:
-        raise ValueError(
+        raise InputError(
             "The truth, the estimate and the mask must be planes of one shape, not "
             f"{truth.shape}, {estimate.shape} and {inside.shape}."
         )
@@ -121,6 +123,6 @@ def _products(
 
 def _unexplained(truths: np.ndarray, mixed: np.ndarray, estimates: np.ndarray) -> float:
     if not truths.any():
-        raise ValueError("The truth is zero wherever it is scored. Check the mask.")
+        raise InputError("The truth is zero wherever it is scored. Check the mask.")
     explained = mixed**2 / np.where(estimates > 0, estimates, 1)
     return float(np.maximum(truths - explained, 0).sum() / truths.sum())

@@ -79,7 +79,7 @@ def planes_at_once(planes: int, pixels: int) -> int:
     return min(planes, worker_count(), _MOST_PLANES) if pixels <= _SMALL_PLANE else 1
 
 
-class Crew:
+class ThreadPool:
     """Threads that each take a plane. Leaving its ``with`` block cancels what is unfinished."""
 
     def __enter__(self) -> Self:
@@ -123,11 +123,11 @@ def in_order(calls: Iterable[Callable[[], _Result]], planes: int, pixels: int) -
     """
     at_once, calls = planes_at_once(planes, pixels), iter(calls)
     started: deque[Callable[[], _Result]] = deque()
-    with Crew() as crew:
+    with ThreadPool() as pool:
         for done in range(planes):
             with share_of(done, planes):
                 allow_cancel()
                 while len(started) < min(at_once, planes - done):
-                    started.append(crew.start(next(calls), at_once))
+                    started.append(pool.start(next(calls), at_once))
                 finished = [started.popleft()()]
             yield finished.pop()  # No name here keeps a large result alive.

@@ -15,6 +15,8 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
+from napari_intrinsic.errors import InputError
+
 Progress = Callable[[float], object]
 """Receives the finished share of a job, from 0 to 1. Raising cancels the job."""
 
@@ -61,7 +63,7 @@ def job(*, workers: int | None = None, progress: Progress | None = None) -> Iter
     current = _current.get()
     if workers is not None:
         if not isinstance(workers, numbers.Integral) or workers < 1:
-            raise ValueError(f"workers must be a whole number from 1 up, not {workers!r}.")
+            raise InputError(f"workers must be a whole number from 1 up, not {workers!r}.")
         current = replace(current, workers=int(workers))
     if progress is not None:
         current = _Job(current.workers, _Tracker(progress))
@@ -100,7 +102,7 @@ def span(start: float, stop: float) -> AbstractContextManager[None]:
     )
 
 
-def steps(items: Sequence[_Item]) -> Iterator[_Item]:
+def tracked(items: Sequence[_Item]) -> Iterator[_Item]:
     """Yield each item, reporting the share that came before it."""
     for index, item in enumerate(items):
         report(index / len(items))

@@ -16,8 +16,8 @@ def test_levels_are_the_quantiles_of_each_blocks_valid_pixels():
 
 def test_a_ramp_gives_the_same_slope_within_blocks_as_between_them():
     ramp = np.indices((32, 32), np.float32)[1:] * 0.01
-    steps = blocks.statistics(ramp, np.ones((32, 32), bool))[list(blocks.STEPS), 1, 1]
-    assert_allclose(steps, [np.arcsinh(blocks.STEP_SCALE * 0.08), 0] * 4, atol=1e-5)
+    steps = blocks.statistics(ramp, np.ones((32, 32), bool))[list(blocks.DIFFERENCES), 1, 1]
+    assert_allclose(steps, [np.arcsinh(blocks.DIFFERENCE_SCALE * 0.08), 0] * 4, atol=1e-5)
 
 
 def test_holes_of_any_size_leave_finite_features():

@@ -68,14 +68,14 @@ def test_gradients_through_the_solve_match_finite_differences(options):
     assert_gradients_match(model, example, centred_error)
 
 
-def test_gradients_on_cells_match_finite_differences():
+def test_gradients_after_a_pixel_unshuffle_match_finite_differences():
     rng = np.random.default_rng(1)
-    assert_gradients_match(grey_denoiser(rng, (0, 1, 0), notes=3), noisy_steps(rng), squared_error)
+    assert_gradients_match(grey_denoiser(rng, (0, 1, 0), hidden=3), noisy_steps(rng), squared_error)
 
 
 @pytest.fixture(scope="module")
 def untrained():
-    return grey_denoiser(np.random.default_rng(0), (0, 0), notes=2)
+    return grey_denoiser(np.random.default_rng(0), (0, 0), hidden=2)
 
 
 def trained(model, **options):

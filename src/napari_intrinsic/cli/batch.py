@@ -21,9 +21,10 @@ from napari_intrinsic.cli.naming import find_inputs
 from napari_intrinsic.cli.options import Batch
 from napari_intrinsic.cli.outputs import Outputs, output_paths
 from napari_intrinsic.cli.task import PlaneResult, Prepared, Task
+from napari_intrinsic.errors import ExistingFileError, InputError
 from napari_intrinsic.files import ImageFile, open_images
-from napari_intrinsic.planes import require_memory
 from napari_intrinsic.progress import job, report, share_of, span
+from napari_intrinsic.stacks import require_memory
 
 _LEAST_BYTES_PER_PIXEL = 24
 
@@ -185,13 +186,13 @@ class _Run:
     def _claim(self, paths: dict[str, Path]) -> dict[str, Path]:
         """Return the outputs to write, having checked that they replace nothing unasked."""
         if clash := self._claimed.intersection(paths.values()):
-            raise ValueError(f"{min(clash)} is the result of another file. Rename one of them.")
+            raise InputError(f"{min(clash)} is the result of another file. Rename one of them.")
         self._claimed.update(paths.values())
         existing = [path for path in paths.values() if os.path.lexists(path)]
         if self._batch.skip_existing:
             return {name: path for name, path in paths.items() if path not in existing}
         if existing and not self._batch.overwrite:
-            raise FileExistsError(
+            raise ExistingFileError(
                 f"{existing[0]} already exists. Pass --overwrite to replace it, "
                 "or --skip-existing to keep it."
             )

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from napari_intrinsic.parallel import Crew, planes_at_once
+from napari_intrinsic.errors import FileError
+from napari_intrinsic.parallel import ThreadPool, planes_at_once
 
 _CONNECT_SECONDS = 10
 
@@ -37,10 +38,10 @@ def computer(function: Callable[..., Any], scheduler: str | None) -> Iterator[Co
     Planes travel to the workers and results come back, so no shared disk is needed.
     """
     if scheduler is None:
-        with Crew() as crew:
+        with ThreadPool() as pool:
 
             def start_here(capacity: int, *arguments: Any, **keywords: Any) -> Callable[[], Any]:
-                return crew.start(partial(function, *arguments, **keywords), capacity)
+                return pool.start(partial(function, *arguments, **keywords), capacity)
 
             yield Computer(start_here, planes_at_once)
         return
@@ -64,19 +65,19 @@ def _client(address: str) -> Iterator[Any]:
         import dask
         from distributed import Client
     except ImportError:
-        raise OSError("--scheduler needs dask.distributed: pip install distributed") from None
+        raise FileError("--scheduler needs dask.distributed: pip install distributed") from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise OSError(f"Cannot reach a dask scheduler at {address}: {error}") from error
+        raise FileError(f"Cannot reach a dask scheduler at {address}: {error}") from error
     # Sending big planes is the purpose here, not a slip to be warned of.
     with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
         yield client
 
 
 def _on_worker(function: Callable[..., Any], keywords: dict[str, Any], *arguments: Any) -> Any:
-    from napari_intrinsic.planes.threads import shared_threads
     from napari_intrinsic.progress import job, worker_count
+    from napari_intrinsic.stacks.threads import shared_threads
 
     with shared_threads(worker_count()) as threads, job(workers=threads):
         return function(*arguments, **keywords)

@@ -12,20 +12,21 @@ import numpy as np
 from napari_intrinsic.cli import console, options
 from napari_intrinsic.cli.naming import find_inputs
 from napari_intrinsic.cli.task import PlaneResult, Prepared, Task
+from napari_intrinsic.errors import FileError, InputError
 from napari_intrinsic.files import Geometry, ImageFile, open_images, write_image
 from napari_intrinsic.files.chart import chart
-from napari_intrinsic.models import Model
-from napari_intrinsic.progress import job, share_of, steps
-from napari_intrinsic.provenance import provenance
-from napari_intrinsic.tasks.illumination.axes import Index, axes_by_name, without
-from napari_intrinsic.tasks.illumination.correction import (
+from napari_intrinsic.illumination.axes import Index, axes_by_name, without
+from napari_intrinsic.illumination.correction import (
     correct_illumination,
     estimate_illumination,
 )
-from napari_intrinsic.tasks.illumination.field import Field
-from napari_intrinsic.tasks.illumination.pooling import Pool
-from napari_intrinsic.tasks.illumination.profile import profiles
-from napari_intrinsic.tasks.illumination.thumbnail import read_thinned
+from napari_intrinsic.illumination.field import Field
+from napari_intrinsic.illumination.pooling import Pool
+from napari_intrinsic.illumination.profile import profiles
+from napari_intrinsic.illumination.thumbnail import read_subsampled
+from napari_intrinsic.models import Model
+from napari_intrinsic.progress import job, share_of, tracked
+from napari_intrinsic.provenance import provenance
 
 TASK = "correct_illumination"
 
@@ -91,7 +92,7 @@ class Correction:
             ways = [tuple(image.geometry.stack_axes.rfind(letter) for letter in named)]
         ways = [way for way in ways if [image.stack_shape[a] for a in way if a >= 0] == lengths]
         if given.plane_shape != image.plane_shape or not ways:
-            raise ValueError(
+            raise InputError(
                 f"The field has the shape {given.data.shape} ({given.axes}), but the image has "
                 f"the shape {image.data.shape} ({image.axes})."
             )
@@ -119,14 +120,14 @@ class Correction:
                     pool = Pool(self.model, shape, axes, stacks=len(sources))
                     first, geometry = file, _field_geometry(image, axes)
                 if without(axes, shape) != pool.shape:
-                    raise ValueError(
+                    raise InputError(
                         f"{first} needs a field of the shape {pool.shape}, and {file} one of "
                         f"{without(axes, shape)}. Correct them in separate runs."
                     )
                 with suppress(OSError, TypeError):
                     pool.add(partial(self._read, image), shape, axes)
         if pool is None or not pool.complete:
-            raise OSError(f"No field can be estimated, because {sources[0]} cannot be read.")
+            raise FileError(f"No field can be estimated, because {sources[0]} cannot be read.")
         fields, record = pool.fields(), provenance(TASK, settings, self.model.digest, layer="field")
         write_image(path, fields.array(), geometry=geometry, provenance=record, overwrite=True)
         console.say(f"{path}: {fields.describe(geometry.stack_axes, self.dark, over='all files')}")
@@ -139,12 +140,14 @@ class Correction:
         if wanted == "NONE" or not letters:
             return ()
         if not wanted or not set(wanted) <= set(letters):
-            raise ValueError(f"--pool {self.pool} must be auto, none, or some of {letters}.")
+            raise InputError(f"--pool {self.pool} must be auto, none, or some of {letters}.")
         return tuple(axis for axis, letter in enumerate(letters) if letter in wanted)
 
     def _read(self, image: ImageFile, index: Index) -> tuple[np.ndarray, np.ndarray]:
         plane = image.data[index]
-        return read_thinned(plane, channel_axis=image.channel_axis, mask=self.mask, dark=self.dark)
+        return read_subsampled(
+            plane, channel_axis=image.channel_axis, mask=self.mask, dark=self.dark
+        )
 
     def _arguments(self, image: ImageFile, field: Any, index: Index) -> dict[str, Any]:
         middle = index == tuple(size // 2 for size in image.stack_shape)
@@ -165,7 +168,7 @@ def _field_geometry(image: ImageFile, axes: Index) -> Geometry:
 
 def _readable(files: list[Path]) -> Iterator[tuple[Path, ImageFile]]:
     """Yield the images of the files that open. The second pass names those that do not."""
-    for done, file in enumerate(steps(files)):
+    for done, file in enumerate(tracked(files)):
         with suppress(OSError), open_images(file) as images:
             for image in images:
                 with share_of(done, len(files)):

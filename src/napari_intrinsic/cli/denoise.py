@@ -63,7 +63,7 @@ def denoise(
 def _process(
     plane: "np.ndarray", channel_axis: int | None, *, show_noise: bool, **settings: Any
 ) -> PlaneResult:
-    from napari_intrinsic.tasks.denoise import separate_noise
+    from napari_intrinsic.noise.denoise import separate_noise
 
     result = separate_noise(plane, channel_axis=channel_axis, **settings)
     layers = {"denoised": result.clean}

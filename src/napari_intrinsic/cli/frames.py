@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import read_image, read_mask
 
 
@@ -14,9 +15,9 @@ def mask_plane(path: Path | None) -> np.ndarray | None:
         return None
     mask = read_mask(path)
     if mask.ndim > 2:
-        raise ValueError(f"The mask {path} must be one plane, but its shape is {mask.shape}.")
+        raise InputError(f"The mask {path} must be one plane, but its shape is {mask.shape}.")
     if not mask.any():
-        raise ValueError(f"The mask {path} is empty. It must be white on the pixels to use.")
+        raise InputError(f"The mask {path} is empty. It must be white on the pixels to use.")
     return mask
 
 
@@ -25,12 +26,12 @@ def dark_level(text: str) -> float | np.ndarray:
     if Path(text).exists():
         frame = read_image(text)
         if frame.stack_shape:
-            raise ValueError(f"The dark frame {text} is a stack. Average it to one plane first.")
+            raise InputError(f"The dark frame {text} is a stack. Average it to one plane first.")
         return np.ma.getdata(frame.data[..., :3] if frame.geometry.colour else frame.data)
     try:
         level = float(text)
     except ValueError:
         level = math.nan
     if not math.isfinite(level):
-        raise ValueError(f"--dark {text} is neither a number, such as 100.5, nor a file.")
+        raise InputError(f"--dark {text} is neither a number, such as 100.5, nor a file.")
     return level

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.files.finding import is_image, is_zarr, walk
 
 
@@ -44,7 +45,7 @@ def find_inputs(arguments: Sequence[Path], output: Path, endings: Collection[str
     results = _results(relative.values(), _absolute(output), endings)
     relative = {path: name for path, name in relative.items() if _absolute(path) not in results}
     if not relative:
-        raise ValueError(
+        raise InputError(
             f"There is no PNG, JPEG, BMP, TIFF or OME-Zarr in {', '.join(map(str, arguments))}."
         )
     return Inputs(dict(zip(relative, _distinct_stems(relative.values()), strict=True)), ignored)

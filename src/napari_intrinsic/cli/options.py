@@ -8,6 +8,8 @@ from typing import Annotated
 
 import typer
 
+from napari_intrinsic.errors import ExistingFileError
+
 
 class Format(enum.StrEnum):
     """The format of the outputs, named by their extension."""
@@ -89,4 +91,4 @@ def amount(text: str | float, option: str | None = None) -> float:
 def refuse_existing(path: Path, overwrite: bool) -> None:
     """Stop before any work is done if a lone output would replace something unasked."""
     if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} already exists. Pass --overwrite to replace it.")
+        raise ExistingFileError(f"{path} already exists. Pass --overwrite to replace it.")

@@ -9,6 +9,7 @@ import typer
 
 import napari_intrinsic as ni
 from napari_intrinsic.cli import console, options
+from napari_intrinsic.errors import InputError
 
 if TYPE_CHECKING:
     from napari_intrinsic.files import Geometry
@@ -161,7 +162,7 @@ def _own_light_file(folder: Path, result: Path) -> str | None:
         if path.suffix.lower() == ".lp" and path.name != result.name and path.name[0] != "."
     ]
     if len(found) > 1:
-        raise ValueError(f"{folder} has {len(found)} .lp files. Choose one with --lights.")
+        raise InputError(f"{folder} has {len(found)} .lp files. Choose one with --lights.")
     if found:
         console.say(f"The lights are those of {found[0]}")
     return str(found[0]) if found else None

@@ -9,6 +9,7 @@ import typer
 
 import napari_intrinsic as ni
 from napari_intrinsic.cli import console, options
+from napari_intrinsic.errors import InputError
 
 if TYPE_CHECKING:
     from napari_intrinsic.training.train import TrainingState
@@ -162,8 +163,8 @@ def _pairs(
             elif marker is not None and file.geometry.colour:
                 pair = ni.marker_pair(file.data, ink=marker[0], plain=marker[1])
             else:
-                raise ValueError("--marker needs colour images, but this one is grey.")
+                raise InputError("--marker needs colour images, but this one is grey.")
         except (TypeError, ValueError) as error:
-            raise ValueError(f"{path}: {error}") from error
+            raise InputError(f"{path}: {error}") from error
         pairs.append(pair)
     return pairs

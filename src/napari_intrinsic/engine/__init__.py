@@ -1,1 +1,1 @@
-"""The two steps of every task: experts predict constraints, and a solve fits them."""
+"""Features, mixtures of experts and cascades, and the constraints that they predict."""

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-Window = tuple[slice, slice]
+from napari_intrinsic.errors import InputError
+from napari_intrinsic.stacks.tiling import Window
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class Constraint:
         """Correlate with a 2-D array, anchored at its centre or just above and left of it."""
         factors = np.asarray(stencil, dtype=float)
         if factors.ndim != 2 or not np.isfinite(factors).all() or not factors.any():
-            raise ValueError(
+            raise InputError(
                 "A stencil must be a 2-D array of finite numbers that are not all zero, "
                 f"such as [[-1, 1]], not {stencil!r}."
             )
@@ -145,9 +146,9 @@ def _constraint(name: str | ArrayLike | Constraint, guide: np.ndarray | None) ->
     if name in _FIXED:
         return _FIXED[name]
     if name != "steered":
-        raise ValueError(f"There is no constraint {name!r}. Choose from {', '.join(NAMES)}.")
+        raise InputError(f"There is no constraint {name!r}. Choose from {', '.join(NAMES)}.")
     if guide is None:
-        raise ValueError("The steered constraint follows the edges of an image: pass a guide.")
+        raise InputError("The steered constraint follows the edges of an image: pass a guide.")
     return _steered(guide)
 
 

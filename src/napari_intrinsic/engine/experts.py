@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from napari_intrinsic.engine.pyramid import as_batch
 from napari_intrinsic.kernels import experts as kernel
 from napari_intrinsic.kernels.lanes import WIDTH
-from napari_intrinsic.progress import steps
+from napari_intrinsic.progress import tracked
 
 TABLES = ("taps", "context", "targets")
 PARAMETERS = ("filters", "gate", "experts", "alphas", "readout")
@@ -130,9 +130,9 @@ class Mixture:
         return bool(self._tables[np.isin(self._tables[:, 0], shared), 1:].any())
 
     @cached_property
-    def layout(self) -> kernel.Layout:
+    def layout(self) -> kernel.TapLayout:
         """What the kernel reads and writes."""
-        return kernel.Layout(
+        return kernel.TapLayout(
             self.taps,
             self.context,
             self.targets,
@@ -179,7 +179,7 @@ class Mixture:
         # Neighbouring runs may add to the same pixel, so even and odd runs take turns.
         overlap = 2 * self.layout.radius * (width + 1) if self.targets[:, 1:].any() else 0
         effort = count * sum(matrix.size for matrix in self.matrices)
-        for runs, pixels in steps(_turns(height * width, overlap)):
+        for runs, pixels in tracked(_turns(height * width, overlap)):
             arguments = runs, as_batch(state), self.layout, self.matrices, as_batch(out)
             kernel.evaluate(count * len(runs), *arguments, cost=pixels * effort)
 
@@ -251,7 +251,7 @@ def evaluate_samples(mixture: Mixture, samples: np.ndarray) -> np.ndarray:
     """Run a mixture on a table (n, channels), and return its targets as (n, J + A)."""
     out = np.empty((len(samples), len(mixture.targets)), np.float32)
     batch = 32 * _RUN + 16  # No power of two, or the channels would evict each other.
-    for first in steps(range(0, len(samples), batch)):
+    for first in tracked(range(0, len(samples), batch)):
         rows = samples[first : first + batch]
         state = np.zeros((max(mixture.channels, rows.shape[1]), 1, len(rows)), np.float32)
         state[: rows.shape[1], 0] = rows.T

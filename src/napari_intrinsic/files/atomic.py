@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from napari_intrinsic.errors import ExistingFileError
+
 
 @contextmanager
 def atomic_path(path: str | os.PathLike[str], *, overwrite: bool = True) -> Iterator[Path]:
@@ -36,7 +38,7 @@ def atomic_path(path: str | os.PathLike[str], *, overwrite: bool = True) -> Iter
 
 def _refuse_existing(path: Path, overwrite: bool) -> None:
     if not overwrite and os.path.lexists(path):
-        raise FileExistsError(f"{path} exists. Pass overwrite=True to replace it.")
+        raise ExistingFileError(f"{path} exists. Pass overwrite=True to replace it.")
 
 
 def _remove(path: Path) -> None:

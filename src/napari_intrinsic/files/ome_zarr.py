@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import zarr
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.files.image import Geometry, ImageFile, Step
-from napari_intrinsic.files.units import ZARR_NAMES, steps
+from napari_intrinsic.files.units import ZARR_NAMES, spacing_from
 
 _RGB = ("FF0000", "00FF00", "0000FF")
 _KEY = "napari-intrinsic"
@@ -34,13 +35,13 @@ def list_images(path: Path) -> list[ImageFile]:
     root = zarr.open(path, mode="r")
     images = [_plain(root)] if isinstance(root, zarr.Array) else list(_search(root))
     if not images:
-        raise ValueError("it holds no OME-Zarr image. Name the folder of one array inside it")
+        raise InputError("it holds no OME-Zarr image. Name the folder of one array inside it")
     return images
 
 
 def _plain(array: Any) -> ImageFile:
     if array.ndim < 2:
-        raise ValueError(f"its shape, {array.shape}, holds no plane")
+        raise InputError(f"its shape, {array.shape}, holds no plane")
     plane = "YXS" if array.ndim > 2 and array.shape[-1] in (3, 4) else "YX"
     notes = ("It names no axes, so the last is taken as colour.",) * (plane == "YXS")
     return ImageFile(array, Geometry(plane.rjust(array.ndim, "Q")), notes)
@@ -66,14 +67,16 @@ def _image(group: Any, ome: Mapping[str, Any], own: Mapping[str, Any]) -> ImageF
     declared = [axis if isinstance(axis, dict) else {"name": axis} for axis in declared]
     axes = "".join(map(_letter, declared[:-2])) + "YX"
     if len(axes) != array.ndim or declared[-1].get("type", "space") != "space":
-        raise ValueError(f"its axes, {declared}, do not end in a plane of the shape {array.shape}")
+        raise InputError(f"its axes, {declared}, do not end in a plane of the shape {array.shape}")
     scale, origin = np.ones(array.ndim), np.zeros(array.ndim)
     for holder in (finest, multiscale):
         for transform in holder.get("coordinateTransformations", ()):
             factor = transform.get("scale", 1)
             scale, origin = scale * factor, origin * factor + transform.get("translation", 0)
     placed = [(place, axis) for place, axis in enumerate(axes) if axis in "TZYX"]
-    spacing = steps(**{axis: (scale[place], declared[place].get("unit")) for place, axis in placed})
+    spacing = spacing_from(
+        **{axis: (scale[place], declared[place].get("unit")) for place, axis in placed}
+    )
     start = {axis: float(origin[place]) for place, axis in placed if origin[place]}
     names = tuple(str(c.get("label", "")) for c in ome.get("omero", {}).get("channels", ()))
     if own.get("rgb"):
@@ -108,7 +111,7 @@ class ZarrWriter:
         spare = iter(axis for axis in "ZTC" if axis not in known)
         self._axes = "".join(axis if axis in "TZCYX" else next(spare, "Q") for axis in known)
         if "Q" in self._axes or len(set(self._axes)) < len(shape):
-            raise ValueError(f"OME-Zarr cannot hold the axes {geometry.axes}. Write TIFF instead.")
+            raise InputError(f"OME-Zarr cannot hold the axes {geometry.axes}. Write TIFF instead.")
         self._sizes = dict(zip(self._axes, shape, strict=True))
         self._stored = [axis for axis in "TCZYX" if axis in self._axes]
         own = {"rgb": self._geometry.colour, "provenance": provenance}

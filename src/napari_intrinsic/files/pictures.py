@@ -9,10 +9,11 @@ import numpy as np
 import PIL.Image
 from PIL import BmpImagePlugin, ExifTags, JpegImagePlugin, PngImagePlugin
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import samples
 from napari_intrinsic.files.image import Geometry, ImageFile
-from napari_intrinsic.files.units import steps
-from napari_intrinsic.planes import require_memory
+from napari_intrinsic.files.units import spacing_from
+from napari_intrinsic.stacks import require_memory
 
 # PIL.Image.open would refuse a 200 MP photograph as a decompression bomb.
 DECODERS: dict[bytes, Callable[[Path], PIL.Image.Image]] = {
@@ -34,7 +35,7 @@ def read_picture(path: Path, signature: bytes) -> ImageFile:
         width, height = header.size
         size = path.stat().st_size
         if width * height > _MOST_PIXELS_A_BYTE * size:
-            raise ValueError(f"it declares {height} × {width} pixels, but has only {size} bytes")
+            raise InputError(f"it declares {height} × {width} pixels, but has only {size} bytes")
         require_memory(16 * width * height, f"A picture of {height} × {width} pixels", "Crop it.")
         # Without the first test, Pillow would decode a whole PNG in search of the tag.
         orientation = (
@@ -43,7 +44,7 @@ def read_picture(path: Path, signature: bytes) -> ImageFile:
         stored = _decode(path, header)
         across, down = header.info.get("dpi", (0, 0))
         animated = getattr(header, "n_frames", 1) > 1
-    spacing = steps(X=(1 / across, "in"), Y=(1 / down, "in")) if across and down else {}
+    spacing = spacing_from(X=(1 / across, "in"), Y=(1 / down, "in")) if across and down else {}
     data = samples.picture(samples.upright(np.atleast_3d(stored), orientation))
     geometry = samples.upright_geometry(Geometry("YXS"[: data.ndim], spacing), orientation)
     return ImageFile(data, geometry, ("Only the first frame is read.",) * animated)

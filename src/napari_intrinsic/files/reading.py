@@ -11,10 +11,16 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from napari_intrinsic.errors import (
+    FileError,
+    InputError,
+    MissingFileError,
+    UserError,
+)
 from napari_intrinsic.files import pictures, tiff
 from napari_intrinsic.files.finding import is_zarr
 from napari_intrinsic.files.image import ImageFile
-from napari_intrinsic.planes import require_memory
+from napari_intrinsic.stacks import require_memory
 
 _MOST_PLANES = 10**7
 
@@ -39,14 +45,16 @@ def _naming(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        kind = type(error) if error.errno else OSError
+        system = type(error) if error.errno else FileError
+        kind = MissingFileError if system is FileNotFoundError else system
         raise kind(f"Cannot read {path}: {_sentence(error.strerror or error)}") from error
     except MemoryError as error:
-        raise OSError(f"Cannot read {path}: it is too big for the free memory.") from error
+        raise FileError(f"Cannot read {path}: it is too big for the free memory.") from error
     # Given damaged bytes, the decoders raise errors of every kind.
     except Exception as error:
-        cause = error if type(error) is ValueError else f"it is damaged or cut short ({error})"
-        raise OSError(f"Cannot read {path}: {_sentence(cause)}") from error
+        ours = isinstance(error, UserError) or type(error) is ValueError
+        cause = error if ours else f"it is damaged or cut short ({error})"
+        raise FileError(f"Cannot read {path}: {_sentence(cause)}") from error
 
 
 def _sentence(cause: object) -> str:
@@ -65,7 +73,7 @@ def open_images(path: str | os.PathLike[str]) -> Iterator[list[ImageFile]]:
         with _naming(path):
             images = _open(path, files)
             if (planes := max(math.prod(image.stack_shape) for image in images)) > _MOST_PLANES:
-                raise ValueError(f"it declares {planes:,} planes; the limit is {_MOST_PLANES:,}")
+                raise InputError(f"it declares {planes:,} planes; the limit is {_MOST_PLANES:,}")
         yield [replace(image, data=_OnDisk(image.data, path)) for image in images]
 
 
@@ -81,7 +89,7 @@ def _open(path: Path, files: ExitStack) -> list[ImageFile]:
     for signature in pictures.DECODERS:
         if start.startswith(signature):
             return [pictures.read_picture(path, signature)]
-    raise ValueError(
+    raise InputError(
         "it is not PNG, JPEG, BMP or TIFF. Save it as TIFF" if start else "it is empty"
     )
 
@@ -119,7 +127,7 @@ def read_image(path: str | os.PathLike[str]) -> ImageFile:
     """
     with open_images(path) as images:
         if len(images) > 1:
-            raise ValueError(f"{path} holds {len(images)} series. Save the one to use by itself.")
+            raise InputError(f"{path} holds {len(images)} series. Save the one to use by itself.")
         return replace(images[0], data=images[0].data[...])
 
 

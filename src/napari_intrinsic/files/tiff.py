@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import samples, tiff_metadata
 from napari_intrinsic.files.image import Geometry, ImageFile
 from napari_intrinsic.files.tiff_pages import Pages
@@ -28,12 +29,12 @@ def list_series(tiff: tifffile.TiffFile) -> list[ImageFile]:
     ome = tiff_metadata.ome_images(tiff)
     planes = tiff_metadata.declared_planes(tiff, ome) if tiff.pages else 0
     if planes > tiff.filehandle.size:
-        raise ValueError(f"it declares {planes} planes, but has only {tiff.filehandle.size} bytes")
+        raise InputError(f"it declares {planes} planes, but has only {tiff.filehandle.size} bytes")
     _require_all_pages(tiff)
     _require_description(tiff)
     found = tiff.series
     if tiff.is_imagej and not ome and sum(s.size // s.keyframe.size for s in found) < planes:
-        raise ValueError(_CUT_SHORT)
+        raise InputError(_CUT_SHORT)
     # A thumbnail or a transparency mask is not an image of its own.
     found = [s for s in found if not (s.keyframe.is_reduced or s.keyframe.is_mask)] or found
     described = ome if len(ome) == len(found) and found[0].kind == "ome" else [None] * len(found)
@@ -59,13 +60,13 @@ def _image(
 def _require_all_pages(tiff: tifffile.TiffFile) -> None:
     """Refuse a broken chain of pages, of which tifffile would give the start."""
     if not tiff.pages:
-        raise ValueError(_CUT_SHORT)
+        raise InputError(_CUT_SHORT)
     if tiff.is_scanimage or tiff.is_ndpi or (end := tiff.pages.next_page_offset) is None:
         return
     tiff.filehandle.seek(end)
     link = tiff.filehandle.read(tiff.tiff.offsetsize)
     if len(link) < tiff.tiff.offsetsize or struct.unpack(tiff.tiff.offsetformat, link)[0]:
-        raise ValueError(_CUT_SHORT)
+        raise InputError(_CUT_SHORT)
 
 
 def _require_description(tiff: tifffile.TiffFile) -> None:
@@ -77,20 +78,20 @@ def _require_description(tiff: tifffile.TiffFile) -> None:
     (count,) = struct.unpack(layout.tagnoformat, tiff.filehandle.read(layout.tagnosize))
     entries = np.frombuffer(tiff.filehandle.read(count * layout.tagsize), f"{tiff.byteorder}u2")
     if _IMAGE_DESCRIPTION in entries[:: layout.tagsize // 2]:
-        raise ValueError(_CUT_SHORT)
+        raise InputError(_CUT_SHORT)
 
 
 def _require_all_pixels(series: tifffile.TiffPageSeries) -> None:
     """Refuse missing planes, strips and tiles, which tifffile would fill with zeros."""
     first, size = series.keyframe, series.keyframe.parent.filehandle.size
     if first.nbytes > _MOST_COMPRESSION * size:
-        raise ValueError(f"it declares pages of shape {first.shape}, but has only {size} bytes")
+        raise InputError(f"it declares pages of shape {first.shape}, but has only {size} bytes")
     if series.dataoffset is not None and not series.is_multifile:
         if series.dataoffset + series.nbytes > size:
-            raise ValueError(_CUT_SHORT)
+            raise InputError(_CUT_SHORT)
         return
     if missing := sum(page is None for page in series):
-        raise ValueError(
+        raise InputError(
             f"{missing} of its {len(series)} planes are missing. If it is one of a set of files, "
             "keep them together under their first names"
         )
@@ -98,7 +99,7 @@ def _require_all_pixels(series: tifffile.TiffPageSeries) -> None:
     for page in filter(None, series):
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
         if len(page.dataoffsets) < segments or max(ends) > page.parent.filehandle.size:
-            raise ValueError(_CUT_SHORT)
+            raise InputError(_CUT_SHORT)
 
 
 class TiffWriter:

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import tifffile
 
 from napari_intrinsic.files.image import Geometry, Step
-from napari_intrinsic.files.units import IMAGEJ_NAMES, ZARR_NAMES, steps
+from napari_intrinsic.files.units import IMAGEJ_NAMES, ZARR_NAMES, spacing_from
 
 SOFTWARE = "napari-intrinsic"
 RESOLUTION_UNITS: dict[str, int] = {"in": tifffile.RESUNIT.INCH, "cm": tifffile.RESUNIT.CENTIMETER}
@@ -45,11 +45,11 @@ def read_geometry(
     """Gather what the tags, ImageJ and OME say of a series. The later ones win."""
     unit = {code: unit for unit, code in RESOLUTION_UNITS.items()}.get(page.resolutionunit)
     across, down = (_inverse(page.tags.valueof(tag)) for tag in ("XResolution", "YResolution"))
-    spacing = steps(X=(across, unit), Y=(down, unit)) if unit else {}
+    spacing = spacing_from(X=(across, unit), Y=(down, unit)) if unit else {}
     names: tuple[str, ...] = ()
     if imagej := tiff.imagej_metadata:
         unit = _unescaped(imagej.get("unit", unit))
-        spacing = steps(
+        spacing = spacing_from(
             X=(across, unit),
             Y=(down, _unescaped(imagej.get("yunit")) or unit),
             # ImageJ leaves out a spacing of 1.
@@ -57,14 +57,14 @@ def read_geometry(
             T=(imagej.get("finterval"), _unescaped(imagej.get("tunit")) or "s"),
         )
     if (own := _own_json(tiff)) is not None:
-        spacing = steps(**own["spacing"])
+        spacing = spacing_from(**own["spacing"])
     if ome is not None:
         pixels = _pixels(ome)
         declared = {
             axis: (pixels.get(name), pixels.get(f"{name}Unit", "s" if axis == "T" else "µm"))
             for axis, name in _OME_STEPS.items()
         }
-        spacing = steps(**declared) or spacing
+        spacing = spacing_from(**declared) or spacing
         names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
     spacing = {axis: step for axis, step in spacing.items() if axis in axes}
     return Geometry(axes, spacing, channel_names=names if "C" in axes and any(names) else ())

@@ -8,8 +8,9 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import samples
-from napari_intrinsic.planes import require_memory
+from napari_intrinsic.stacks import require_memory
 
 _COLOURS: dict[int, int] = {
     PHOTOMETRIC.MINISWHITE: 1,
@@ -34,7 +35,7 @@ class Appearance:
             page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _DECODED_TO_RGB
         ):
             space = getattr(page.photometric, "name", page.photometric)
-            raise ValueError(f"its colour space, {space}, is not supported. Save it as RGB or grey")
+            raise InputError(f"its colour space, {space}, is not supported. Save it as RGB or grey")
         self._colours = min(colours, stored)
         extras = enumerate(page.extrasamples[: stored - self._colours], self._colours)
         self._alpha = [place for place, kind in extras if kind != EXTRASAMPLE.UNSPECIFIED][:1]
@@ -150,7 +151,7 @@ def _opened(page: Any) -> AbstractContextManager[object]:
 def _paged_axes(series: tifffile.TiffPageSeries) -> int:
     """Count the leading axes that run over pages. With 0 the series is read whole."""
     if "Y" not in series.axes or "X" not in series.axes:
-        raise ValueError(f"it holds no plane, only the axes {series.axes}")
+        raise InputError(f"it holds no plane, only the axes {series.axes}")
     first = min(series.axes.index(axis) for axis in "YXS" if axis in series.axes)
     fits = [n for n in range(first + 1) if math.prod(series.shape[n:]) == series.keyframe.size]
     return fits[-1] if fits and series.transform is None else 0

@@ -33,7 +33,7 @@ _SYMBOLS = {
 }
 
 
-def steps(**declared: tuple[Any, str | None]) -> dict[str, Step]:
+def spacing_from(**declared: tuple[Any, str | None]) -> dict[str, Step]:
     """Turn each axis's declared size and unit into a `Step`, dropping those that say nothing."""
     found = {
         axis: Step(float(size), _SYMBOLS.get(unit or "", unit or ""))

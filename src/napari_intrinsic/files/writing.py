@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from napari_intrinsic.errors import FileError, InputError
 from napari_intrinsic.files.atomic import atomic_path
 from napari_intrinsic.files.image import Geometry
 from napari_intrinsic.files.tiff import TiffWriter
@@ -41,7 +42,7 @@ def plane_writer(
         else:
             needed, free = 4 * math.prod(shape), shutil.disk_usage(path.parent).free
             if needed > free:
-                raise OSError(
+                raise FileError(
                     f"{path} needs {needed / 1e6:,.1f} MB, but its disk has only "
                     f"{free / 1e6:,.1f} MB free."
                 )
@@ -74,12 +75,12 @@ def write_image(
     """
     path, shape = Path(path), np.shape(data)
     if path.suffix.lower() not in (".tif", ".tiff", ".zarr"):
-        raise ValueError(f"{path} must end in .tif or .zarr, the formats that hold float32.")
+        raise InputError(f"{path} must end in .tif or .zarr, the formats that hold float32.")
     if geometry is None:
         geometry = Geometry(("YXS" if shape[2:][-1:] == (3,) else "YX").rjust(len(shape), "Q"))
     geometry = geometry.with_colour(geometry.colour and len(shape) == len(geometry.axes))
     if len(shape) != len(geometry.axes) or 0 in shape or (geometry.colour and shape[-1] != 3):
-        raise ValueError(f"An array of shape {shape} cannot be saved with axes {geometry.axes}.")
+        raise InputError(f"An array of shape {shape} cannot be saved with axes {geometry.axes}.")
     with plane_writer(path, shape, geometry, provenance=provenance, overwrite=overwrite) as writer:
         for index in np.ndindex(shape[: len(geometry.stack_axes)]):
             writer.write(index, np.asarray(data[index]))

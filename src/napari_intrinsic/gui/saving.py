@@ -11,9 +11,9 @@ from napari.layers import Image, Layer
 
 from napari_intrinsic import files
 from napari_intrinsic.files.image import Geometry
-from napari_intrinsic.files.units import steps
+from napari_intrinsic.files.units import spacing_from
 from napari_intrinsic.gui.layers.outputs import METADATA_KEY
-from napari_intrinsic.progress import steps as reporting
+from napari_intrinsic.progress import tracked
 
 _AXIS_LETTERS = {"t": "T", "time": "T", "z": "Z", "depth": "Z", "c": "C", "channel": "C"}
 
@@ -63,7 +63,7 @@ def planned_files(
 
 def write_files(planned: dict[Path, Callable[[], None]]) -> list[Path]:
     """Write what `planned_files` returned."""
-    for write in reporting(list(planned.values())):
+    for write in tracked(list(planned.values())):
         write()
     return list(planned)
 
@@ -84,6 +84,6 @@ def _geometry(layer: Image) -> Geometry:
     known = [axis for axis, letter in enumerate(axes) if letter not in "QC"]
     return Geometry(
         axes + "S" * layer.rgb,
-        steps(**{axes[axis]: (layer.scale[axis], str(layer.units[axis])) for axis in known}),
+        spacing_from(**{axes[axis]: (layer.scale[axis], str(layer.units[axis])) for axis in known}),
         {axes[axis]: float(layer.translate[axis]) for axis in known if layer.translate[axis]},
     )

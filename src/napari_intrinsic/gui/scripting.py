@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from napari.layers import Image, Layer
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.gui.layers.outputs import METADATA_KEY, Outcome, as_layer
 from napari_intrinsic.gui.layers.overlays import Overlay, laid_over
 from napari_intrinsic.gui.layers.selection import Region, Selection, select
@@ -86,7 +87,7 @@ class Request:
     def of(cls, layer: Image, task: str, **arguments: Any) -> Self:
         """Take the arguments of `process_layer`. No pixel is read."""
         if task not in TASKS:
-            raise ValueError(f"task must be one of {', '.join(TASKS)}, not {task!r}.")
+            raise InputError(f"task must be one of {', '.join(TASKS)}, not {task!r}.")
         selecting = {
             name: arguments.pop(name, default)
             for name, default in (("region", ()), ("level", 0), ("plane_axes", None))

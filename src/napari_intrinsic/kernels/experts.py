@@ -16,7 +16,7 @@ from napari_intrinsic.kernels.lanes import WIDTH, exp, load, log, maximum, repea
 _CACHE_LINE = 64
 
 
-class Layout(NamedTuple):
+class TapLayout(NamedTuple):
     """What a mixture reads and writes; see `engine.experts.Mixture`."""
 
     taps: np.ndarray
@@ -56,7 +56,7 @@ def _rows(count: int) -> np.ndarray:
 
 
 @allocating_helper
-def _new_block(layout: Layout, matrices: Matrices) -> _Block:
+def _new_block(layout: TapLayout, matrices: Matrices) -> _Block:
     patch = _rows(len(layout.taps))
     return _Block(
         patch,
@@ -171,11 +171,11 @@ def _softmax(logits: np.ndarray, gates: int) -> None:
 
 
 @helper
-def _consult(
+def _evaluate(
     state: np.ndarray,
     first: int,
     border: np.ndarray,
-    layout: Layout,
+    layout: TapLayout,
     matrices: Matrices,
     block: _Block,
 ) -> None:
@@ -202,21 +202,21 @@ def _consult(
 def _evaluate_block(
     first: int,
     state: np.ndarray,
-    layout: Layout,
+    layout: TapLayout,
     matrices: Matrices,
     block: _Block,
     spare: np.ndarray,
     out: np.ndarray,
 ) -> None:
     border = spare[: _find_border(first, state.shape, layout.radius, spare)]
-    _consult(state, first, border, layout, matrices, block)
+    _evaluate(state, first, border, layout, matrices, block)
     _multiply(matrices.readout, block.terms, block.outputs, np.bool_(False))
     _exchange(out, layout.targets, first, border, block.outputs, np.bool_(True))
 
 
 @allocating_helper
 def _evaluate_run(
-    start: int, stop: int, state: np.ndarray, layout: Layout, matrices: Matrices, out: np.ndarray
+    start: int, stop: int, state: np.ndarray, layout: TapLayout, matrices: Matrices, out: np.ndarray
 ) -> None:
     block, spare = _new_block(layout, matrices), np.empty((WIDTH, 3), np.int64)
     for first in range(start, stop, WIDTH):
@@ -229,7 +229,7 @@ def evaluate(
     stop: int,
     runs: np.ndarray,
     states: np.ndarray,
-    layout: Layout,
+    layout: TapLayout,
     matrices: Matrices,
     out: np.ndarray,
 ) -> None:
@@ -253,7 +253,7 @@ def _add_outer(left: np.ndarray, right: np.ndarray, spare: np.ndarray, panels: n
 
 
 @helper
-def _through_experts(layout: Layout, transposed: Matrices, block: _Block, slope: _Block) -> None:
+def _through_experts(layout: TapLayout, transposed: Matrices, block: _Block, slope: _Block) -> None:
     """Carry `slope`, the gradient of each row of `block`, from the outputs to the logits."""
     no, count = np.bool_(False), len(block.responses)
     _multiply(transposed.readout, slope.outputs, slope.mixed, no)
@@ -276,7 +276,7 @@ def _through_experts(layout: Layout, transposed: Matrices, block: _Block, slope:
 
 
 @helper
-def _through_gate(layout: Layout, transposed: Matrices, block: _Block, slope: _Block) -> None:
+def _through_gate(layout: TapLayout, transposed: Matrices, block: _Block, slope: _Block) -> None:
     """Carry `slope` on from the logits to the patch."""
     _multiply(transposed.gate, slope.shares, slope.evidence, np.bool_(False))
     for row in range(len(block.responses)):
@@ -290,7 +290,7 @@ def _through_gate(layout: Layout, transposed: Matrices, block: _Block, slope: _B
 @serial
 def differentiate(
     state: np.ndarray,
-    layout: Layout,
+    layout: TapLayout,
     matrices: Matrices,
     transposed: Matrices,
     d_out: np.ndarray,
@@ -307,7 +307,7 @@ def differentiate(
         store(square, row, repeat(0.0))
     for first in range(0, state.shape[1] * state.shape[2], WIDTH):
         border = spare[: _find_border(first, state.shape, layout.radius, spare)]
-        _consult(state, first, border, layout, matrices, block)
+        _evaluate(state, first, border, layout, matrices, block)
         _exchange(d_out, layout.targets, first, border, slope.outputs, np.bool_(False))
         _through_experts(layout, transposed, block, slope)
         _through_gate(layout, transposed, block, slope)

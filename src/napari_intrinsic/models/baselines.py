@@ -13,26 +13,26 @@ import numpy as np
 from napari_intrinsic.engine.experts import Mixture, window
 from napari_intrinsic.models.model import Model
 
-# Eq. 3.3 fitted to the MIT training objects, for steps of the natural logarithm.
+# Eq. 3.3 fitted to the MIT training objects, for differences of the natural logarithm.
 _SLOPE, _OFFSET = 1.02, -0.595
-# A gate this steep is a threshold, for steps as fine as a 12-bit image has.
+# A gate this steep is a threshold, for differences as fine as a 12-bit image has.
 _STEEP = 1e4
 _COLOURLESS, _VALUES = 6, (7, 8)
 
 
 def retinex(slope: float = _SLOPE, offset: float = _OFFSET) -> Model:
-    """Give the shading ``1 / (1 + exp(slope · |step| + offset))`` of each step of the log."""
-    return _step_classifier("retinex", [[slope, 0, 0, offset]])
+    """Give the shading ``1 / (1 + exp(slope · |d| + offset))`` of each difference d of the log."""
+    return _edge_classifier("retinex", [[slope, 0, 0, offset]])
 
 
 def colour_retinex(chroma: float = 0.075, grey: float = 1.0) -> Model:
-    """Give the albedo each step of the log whose chromatic or grey part exceeds a threshold.
+    """Give the albedo each difference of the log whose chromatic or grey part exceeds a threshold.
 
     The chromatic part is a length in log RGB. A plane with no colour gets `retinex`.
     """
     only_without_colour = [_SLOPE, 0, _STEEP / 100, _OFFSET - _STEEP / 100]
     thresholds = _STEEP * np.array([[0, 1, 0, -chroma], [1, 0, 0, -grey]])
-    return _step_classifier("colour-retinex", [*thresholds, only_without_colour])
+    return _edge_classifier("colour-retinex", [*thresholds, only_without_colour])
 
 
 def homomorphic() -> Model:
@@ -49,24 +49,24 @@ def homomorphic() -> Model:
     return _gradient_model("homomorphic", "classic.low_pass", [stage], (1, 2))
 
 
-def _step_classifier(name: str, signs_of_albedo: Sequence[Sequence[float]]) -> Model:
-    """Build a mixture whose first expert keeps a step, and whose others drop it.
+def _edge_classifier(name: str, signs_of_albedo: Sequence[Sequence[float]]) -> Model:
+    """Build a mixture whose first expert keeps a difference, and whose others drop it.
 
-    Each of the others has a row: its logit's factors of the step's size, its chromatic
+    Each of the others has a row: its logit's factors of the difference's size, its chromatic
     size and the flag for no colour, and then a constant.
     """
     gate = np.pad(signs_of_albedo, [(1, 0), (1, 0)])
     stages = [
         Mixture(
-            taps=window([step]),
-            context=window([step + 1, step + 2, _COLOURLESS]),
+            taps=window([difference]),
+            context=window([difference + 1, difference + 2, _COLOURLESS]),
             targets=window([value]),
             gate=gate,
             experts=np.eye(1, len(gate)),
             readout=np.ones((1, 1)),
             gains=1,
         )
-        for step, value in zip((0, 3), _VALUES, strict=True)
+        for difference, value in zip((0, 3), _VALUES, strict=True)
     ]
     return _gradient_model(name, "classic.edges", stages, _VALUES)
 

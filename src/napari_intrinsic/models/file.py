@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from napari_intrinsic.engine.experts import PARAMETERS, TABLES, Mixture
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.files.atomic import atomic_path
 from napari_intrinsic.models.model import Model
 
@@ -45,27 +46,27 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     with Path(path).open("rb") as file:
         try:
             if not zipfile.is_zipfile(file):
-                raise ValueError("it is cut short or not an .npz file (pickles are never read)")
+                raise InputError("it is cut short or not an .npz file (pickles are never read)")
             with zipfile.ZipFile(file) as archive:
                 return _read_model(archive, os.fstat(file.fileno()).st_size)
         except (
             *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
             *(EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error),
         ) as error:
-            raise ValueError(f"Cannot read the model {path}: {error}") from error
+            raise InputError(f"Cannot read the model {path}: {error}") from error
 
 
 def _read_model(archive: zipfile.ZipFile, size: int) -> Model:
     room = min(MAX_BYTES, MAX_METADATA + MAX_COMPRESSION * size)
     if (unpacked := sum(member.file_size for member in archive.infolist())) > room:
-        raise ValueError(f"its {size:,} bytes unpack to {unpacked:,}, and the limit is {room:,}")
+        raise InputError(f"its {size:,} bytes unpack to {unpacked:,}, and the limit is {room:,}")
     if archive.getinfo("metadata.npy").file_size > MAX_METADATA:
-        raise ValueError(f"its metadata exceeds {MAX_METADATA // 2**20} MiB")
+        raise InputError(f"its metadata exceeds {MAX_METADATA // 2**20} MiB")
     settings: dict[str, Any] = json.loads(_read_array(archive, "metadata", "U").item())
     if settings.pop("format", None) != FORMAT:
-        raise ValueError("it is not a napari-intrinsic model")
+        raise InputError("it is not a napari-intrinsic model")
     if (version := settings.pop("version")) != VERSION:
-        raise ValueError(
+        raise InputError(
             f"it has format version {version}, and this release reads version {VERSION}. "
             "Upgrade napari-intrinsic to read a later version."
         )
@@ -78,13 +79,13 @@ def _read_model(archive: zipfile.ZipFile, size: int) -> Model:
         for index, stage in enumerate(settings.pop("stages"))
     )
     if any(np.size(stencil) > MAX_STENCIL for stencil in settings["constraints"]):
-        raise ValueError(f"one of its constraints has over {MAX_STENCIL} taps")
+        raise InputError(f"one of its constraints has over {MAX_STENCIL} taps")
     model = Model(stages=stages, **settings)
     if model.channels > MAX_CHANNELS or any(
         stage.channels > MAX_CHANNELS or stage.level > MAX_LEVEL or stage.layout.radius > MAX_RADIUS
         for stage in stages
     ):
-        raise ValueError(
+        raise InputError(
             f"it exceeds {MAX_CHANNELS} channels, {MAX_LEVEL} levels or a reach of {MAX_RADIUS}"
         )
     return model
@@ -97,8 +98,8 @@ def _read_array(archive: zipfile.ZipFile, name: str, kind: str) -> np.ndarray:
         shape, _, dtype = np.lib.format.read_array_header_1_0(member)
         declared = math.prod(max(size, 1) for size in shape) * dtype.itemsize
         if declared > archive.getinfo(member.name).file_size:
-            raise ValueError(f"its array {name} declares the huge shape {shape}")
+            raise InputError(f"its array {name} declares the huge shape {shape}")
         if dtype.kind != kind:
-            raise ValueError(f"its array {name} holds {dtype} (pickles are never read)")
+            raise InputError(f"its array {name} holds {dtype} (pickles are never read)")
         member.seek(0)
         return np.lib.format.read_array(member, allow_pickle=False)

@@ -14,19 +14,13 @@ from napari_intrinsic.engine.cascade import run_cascade
 from napari_intrinsic.engine.constraints import Constraint, constraint_filters
 from napari_intrinsic.engine.experts import Mixture
 from napari_intrinsic.engine.features import find_features
-from napari_intrinsic.engine.features.cells import from_cells
+from napari_intrinsic.engine.features.unshuffle import shuffle
 from napari_intrinsic.engine.pyramid import clear_channels, copy_channels
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.progress import span
 
-_PATCHES = ("patches.plain", "patches.multiscale")
-TASKS = {
-    "surface": ("colour.steps", "classic.edges", "classic.low_pass", "table.unchanged", *_PATCHES),
-    "illumination": ("blocks.statistics",),
-    "noise": ("cells.grey", "cells.chroma", *_PATCHES),
-    "noise level": ("table.unchanged",),
-}
-"""The tasks, and the features that suit each."""
-
+TASKS = ("surface", "illumination", "noise", "noise level")
+TRAITS = ("unshuffled", "patch_based", "tiled", "sharp_input", "drifts")
 TARGETS = ("shading", "albedo", "clean")
 
 Stencil = tuple[tuple[float, ...], ...]
@@ -45,7 +39,7 @@ class Model:
     ----------
     task : {"surface", "illumination", "noise", "noise level"}
     features : str
-        The function in `engine.features` that fills the first channels of the state.
+        The name of the function in `engine.features` that fills the first channels of the state.
     stages : tuple of Mixture
         The cascade that is run on that state.
     constraints : tuple of str or 2-D stencil
@@ -61,6 +55,16 @@ class Model:
     offset_groups : tuple of tuple of int
         Channels to which one constant may be added with no effect on the experts.
         Training keeps that so, and keeps the sum over each group as it was.
+    unshuffled : bool
+        The state holds blocks of 2×2 pixels as four channels, and not single pixels.
+    patch_based : bool
+        The experts are the thesis's, gated by the distance of a patch from their prototypes.
+    tiled : bool
+        A large plane goes through the cascade in tiles. Only colour differences allow this.
+    sharp_input : bool
+        The model learned from sharp images, so a soft one is shown to it at a smaller size.
+    drifts : bool
+        Its first differences of the shading have a bias that adds up, and is taken out.
     info : dict
         Free notes that JSON can hold: training data, terms of use, settings.
     """
@@ -74,6 +78,12 @@ class Model:
     target: str = "shading"
     conditions: tuple[int, ...] = ()
     offset_groups: tuple[tuple[int, ...], ...] = ()
+    # A trait that is left out, as in the first release's files, is the usual one for the features.
+    unshuffled: bool | None = None
+    patch_based: bool | None = None
+    tiled: bool | None = None
+    sharp_input: bool | None = None
+    drifts: bool | None = None
     info: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -88,31 +98,34 @@ class Model:
         )
         object.__setattr__(self, "constraints", constraints)
         if self.task not in TASKS or self.target not in TARGETS:
-            raise ValueError(f"No model has the task {self.task!r} and target {self.target!r}.")
+            raise InputError(f"No model has the task {self.task!r} and target {self.target!r}.")
         if not self.stages or not isinstance(self.info, Mapping):
-            raise ValueError("A model needs at least one stage, and a mapping as its info.")
-        find_features(self.features)
-        if self.features not in TASKS[self.task]:
-            raise ValueError(f"A model for {self.task} cannot use the features {self.features}.")
+            raise InputError("A model needs at least one stage, and a mapping as its info.")
+        if self.task not in find_features(self.features).tasks:
+            raise InputError(f"A model for {self.task} cannot use the features {self.features}.")
+        for trait, usual in self._usual_traits().items():
+            if (stated := getattr(self, trait)) and not usual:
+                raise InputError(f"The trait {trait} does not suit this model's features.")
+            object.__setattr__(self, trait, usual if stated is None else bool(stated))
         if self.task in ("surface", "illumination") and not self.constraints:
-            raise ValueError(f"A model for {self.task} needs constraints.")
+            raise InputError(f"A model for {self.task} needs constraints.")
         self.filters(np.zeros((1, 2, 2), np.float32))  # Refuses what is no constraint.
         if min(self.values + self.weights + self.conditions, default=0) < 0:
-            raise ValueError("A model's channels cannot be negative.")
+            raise InputError("A model's channels cannot be negative.")
         count = len(self.constraints)
         if count and (len(self.values) != count or len(self.weights) not in (0, count)):
-            raise ValueError("A model needs one value, and one weight or none, a constraint.")
-        if not self.values or (self.on_cells and (count or len(self.values) % 4)):
-            raise ValueError("A model needs values: four for each plane, if it works on cells.")
+            raise InputError("A model needs one value, and one weight or none, a constraint.")
+        if not self.values or (self.unshuffled and (count or len(self.values) % 4)):
+            raise InputError("A model needs values: four for each plane, if it is unshuffled.")
+
+    def _usual_traits(self) -> dict[str, bool]:
+        usual = {trait: trait in find_features(self.features).traits for trait in TRAITS}
+        usual["drifts"] &= (self.constraints, self.target) == (("dx", "dy"), "shading")
+        return usual
 
     def __repr__(self) -> str:
         experts = sum(len(stage.gate) for stage in self.stages)
         return f"<Model for {self.task}: {experts} experts in {len(self.stages)} stages>"
-
-    @property
-    def on_cells(self) -> bool:
-        """Whether the state holds cells of 2×2 pixels, and not single pixels."""
-        return self.features.startswith("cells.")
 
     @cached_property
     def channels(self) -> int:
@@ -134,6 +147,9 @@ class Model:
         """Split the model into settings for JSON, and arrays named ``stage/field``."""
         settings = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         settings |= {"info": dict(self.info), "stages": [{} for _ in self.stages]}
+        for trait, usual in self._usual_traits().items():
+            if settings[trait] == usual:  # Left out, so that recorded digests stay true.
+                del settings[trait]
         arrays = {}
         for index, stage in enumerate(self.stages):
             for entry in fields(stage):
@@ -185,7 +201,7 @@ class Model:
         del features
         for channel, value in zip(self.conditions, conditions, strict=False):
             state[..., channel, :, :] = value
-        return self.consult(state, valid.shape, inputs)
+        return self.evaluate(state, valid.shape, inputs)
 
     def new_state(self, features: int, shape: tuple[int, ...], *batch: int) -> np.ndarray:
         """Return a state that is zero but for its first channels, which await the features."""
@@ -193,16 +209,16 @@ class Model:
         clear_channels(state, range(features, self.channels))
         return state
 
-    def consult(
+    def evaluate(
         self, state: np.ndarray, shape: tuple[int, ...], inputs: list[np.ndarray] | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Do the rest of `predict` for a plane of this shape. The state is used up."""
         state = run_cascade(self.stages, state, inputs)
         values, weights = (state.take(part, axis=-3) for part in (self.values, self.weights))
         if not (np.isfinite(values).all() and np.isfinite(weights).all()):
-            raise ValueError("The model's output overflows on this image. It may be damaged.")
-        if self.on_cells:
-            values = from_cells(values, shape)
+            raise InputError("The model's output overflows on this image. It may be damaged.")
+        if self.unshuffled:
+            values = shuffle(values, shape)
         if not self.weights:
             return values, np.broadcast_to(np.float32(1), values.shape)
         weights += np.float32(WEIGHT_FLOOR)

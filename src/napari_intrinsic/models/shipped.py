@@ -4,6 +4,7 @@ import os
 from functools import cache
 from pathlib import Path
 
+from napari_intrinsic.errors import InputError, InputTypeError
 from napari_intrinsic.models.baselines import BASELINES
 from napari_intrinsic.models.file import load_model
 from napari_intrinsic.models.model import Model
@@ -27,13 +28,15 @@ def resolve(model: ModelLike, *tasks: str) -> Model:
     if isinstance(model, Model):
         found = model
     elif not isinstance(model, str | os.PathLike):
-        raise TypeError(f"model must be a name, a path or a Model, not {type(model).__name__}.")
+        raise InputTypeError(
+            f"model must be a name, a path or a Model, not {type(model).__name__}."
+        )
     elif isinstance(model, str) and model in names:
         found = shipped_model(model)
     elif Path(model).is_file():
         found = load_model(model)
     else:
-        raise ValueError(f"The model '{model}' is neither a file nor one of {', '.join(names)}.")
+        raise InputError(f"The model '{model}' is neither a file nor one of {', '.join(names)}.")
     if tasks and found.task not in tasks:
-        raise ValueError(f"This needs a {' or '.join(tasks)} model, but got one for {found.task}.")
+        raise InputError(f"This needs a {' or '.join(tasks)} model, but got one for {found.task}.")
     return found

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from napari_intrinsic.kernels.lookup import look_up
-from napari_intrinsic.noise.tiles import cosine_power
+from napari_intrinsic.noise.patches import cosine_power
 
 TILE = 8
 
@@ -56,7 +56,7 @@ class NoiseCurve:
             return values * np.float32(np.sqrt(self.variances[0])) + np.float32(self.levels[0])
         return along(values, *self._table[::-1])
 
-    def starved(self, brightness: np.ndarray) -> np.ndarray:
+    def photon_limited(self, brightness: np.ndarray) -> np.ndarray:
         """Say where there are under two photons or so, too few for any transform to even out."""
         return self.variance(brightness) < 2 * self._photon**2
 
@@ -142,8 +142,11 @@ def fit_curve(tiles: np.ndarray, even: bool = False) -> NoiseCurve | None:
     if even or len(levels) < 3:
         return NoiseCurve((float(levels.mean()),), (float(np.median(variances)),))
     constant, line = fit_polynomial(1), fit_polynomial(2)
-    bends = np.diff(np.eye(len(levels)), axis=0) / 0.35
-    free = np.linalg.solve(np.diag(errors**-2) + bends.T @ bends, np.log(variances) / errors**2)
+    second_differences = np.diff(np.eye(len(levels)), axis=0) / 0.35
+    free = np.linalg.solve(
+        np.diag(errors**-2) + second_differences.T @ second_differences,
+        np.log(variances) / errors**2,
+    )
     choice = np.argmin([cost(constant), cost(line) + 8, cost(np.exp(free)) + 8 + 2 * len(levels)])
     if choice == 0:
         return NoiseCurve((float(levels.mean()),), (float(constant[0]),))

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_intrinsic.engine.bands import SHARES, WHITE
 from napari_intrinsic.noise import curve, spectrum
-from napari_intrinsic.noise.bands import SHARES, WHITE
 from napari_intrinsic.noise.clipping import Limits, find_limits, widen
 from napari_intrinsic.noise.colours import from_opponent, to_opponent
 from napari_intrinsic.noise.curve import NoiseCurve, fit_curve
-from napari_intrinsic.noise.tiles import blockiness, sample_tiles, spread_sample
+from napari_intrinsic.noise.patches import blockiness, sample_tiles, spread_sample
 from napari_intrinsic.parallel import in_threads
 
 # Colours whose variances lie within these ratios share a curve, or are denoised together.
@@ -88,11 +88,11 @@ def outline_profile(plane: np.ndarray, valid: np.ndarray) -> tuple[NoiseProfile,
         curves, joint = _fit_curves(widen(small, limits), even)
     tiles = widen(tiles, limits)
     means = tiles.mean(axis=(2, 3)).T
-    starved = np.any(
-        [found.starved(mean) for found, mean in zip(curves, means, strict=True)], axis=0
+    photon_limited = np.any(
+        [found.photon_limited(mean) for found, mean in zip(curves, means, strict=True)], axis=0
     )
-    if starved.any():
-        count = max(int(np.count_nonzero(~starved)), len(tiles) // 8, _FEWEST)
+    if photon_limited.any():
+        count = max(int(np.count_nonzero(~photon_limited)), len(tiles) // 8, _FEWEST)
         tiles = tiles[np.argsort(means.sum(axis=0))[-count:]]
     return NoiseProfile(curves=curves, joint=joint, limits=limits), tiles
 

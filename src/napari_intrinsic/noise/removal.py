@@ -3,18 +3,18 @@
 import numpy as np
 from scipy import ndimage
 
+from napari_intrinsic.engine.bad_pixels import interpolate_bad_pixels
+from napari_intrinsic.engine.bands import SHARES, band_conditions
 from napari_intrinsic.engine.pyramid import enlarge, shrink_by
-from napari_intrinsic.engine.reconstruct import reconstruct
-from napari_intrinsic.engine.specks import mend_specks
-from napari_intrinsic.engine.tiling import tiles
 from napari_intrinsic.models.model import Model
 from napari_intrinsic.models.shipped import ModelLike, resolve, shipped_model
-from napari_intrinsic.noise.bands import SHARES, conditions
 from napari_intrinsic.noise.clipping import declip
 from napari_intrinsic.noise.curve import NoiseCurve
 from napari_intrinsic.noise.profile import NoiseProfile, estimate_profile, known_profile
 from napari_intrinsic.parallel import in_bands
 from napari_intrinsic.progress import allow_cancel, share_of, span
+from napari_intrinsic.solver.reconstruct import reconstruct
+from napari_intrinsic.stacks.tiling import tiles
 
 HALO = 64
 """Pixels of context around a tile. Farther ones change its result only by rounding."""
@@ -31,8 +31,8 @@ _BLOCK_LEVELS = 3  # Local means are taken over blocks of 2³ pixels a side, the
 
 def measure_noise(plane: np.ndarray, valid: np.ndarray, sigma: float | None = None) -> NoiseProfile:
     """Describe a plane's noise: white with the given `sigma`, or else as estimated."""
-    # A speck would cost every tile around it, which in a small plane sways the estimate.
-    plane, valid = mend_specks(plane, valid)
+    # A bad pixel would cost every tile around it, which in a small plane sways the estimate.
+    plane, valid = interpolate_bad_pixels(plane, valid)
     return estimate_profile(plane, valid) if sigma is None else known_profile(plane, valid, sigma)
 
 
@@ -89,13 +89,13 @@ def _denoise_tile(
     bands = np.array(profile.bands) * strength**2
     if profile.joint and bands.any(axis=1).all():
         with span(0.0, 0.55):
-            guide = _consult(model, stable[:1], bands[:1])
+            guide = _evaluate(model, stable[:1], bands[:1])
         with span(0.55, 1.0):
-            _consult(shipped_model("noise-chroma"), stable[1:], bands[1:], guide)
+            _evaluate(shipped_model("noise-chroma"), stable[1:], bands[1:], guide)
     else:
         for index in np.flatnonzero(bands.any(axis=1)).tolist():
             with share_of(index, len(bands)):
-                _consult(model, stable[index : index + 1], bands[index : index + 1])
+                _evaluate(model, stable[index : index + 1], bands[index : index + 1])
     clean = stable
     in_bands(lambda rows: np.copyto(clean[:, rows], profile.restore(stable[:, rows])), plane.shape)
     for channel, noisy, curve, noise in zip(clean, plane, profile.curves, bands, strict=True):
@@ -111,25 +111,25 @@ def _denoise_tile(
 def in_noise_units(bands: np.ndarray) -> tuple[np.ndarray, list[float]]:
     """Return each plane's σ as (n, 1, 1), and the conditions that tell a model their spectrum."""
     variances = (bands @ SHARES)[:, None]
-    return np.sqrt(variances[:, None], dtype=np.float32), conditions(
+    return np.sqrt(variances[:, None], dtype=np.float32), band_conditions(
         (bands / variances).mean(axis=0)
     )
 
 
-def _consult(
+def _evaluate(
     model: Model, planes: np.ndarray, bands: np.ndarray, guide: np.ndarray | None = None
 ) -> np.ndarray:
     """Denoise `planes` in place, and return them in units of their noise."""
-    sigmas, told = in_noise_units(bands)
+    sigmas, conditions = in_noise_units(bands)
     rest = planes / sigmas
     taken: list[np.ndarray] = []
     # The experts' errors grow with the contrast. So tall edges are first taken out by
     # denoising as if the noise were far stronger, and the noise is sought in what remains.
     while (extent := _range(rest)) > _WIDEST_RANGE and len(taken) < _MOST_PASSES:
         with span(0, 0):
-            taken.append(_one_pass(model, rest, extent / _EASY_RANGE, told, guide))
+            taken.append(_one_pass(model, rest, extent / _EASY_RANGE, conditions, guide))
         rest -= taken[-1]
-    clean = _one_pass(model, rest, 1.0, told, guide)
+    clean = _one_pass(model, rest, 1.0, conditions, guide)
     for part in reversed(taken):
         clean += part
     if taken:
@@ -150,13 +150,17 @@ def _range(planes: np.ndarray) -> float:
 
 
 def _one_pass(
-    model: Model, planes: np.ndarray, sigma: float, told: list[float], guide: np.ndarray | None
+    model: Model,
+    planes: np.ndarray,
+    sigma: float,
+    conditions: list[float],
+    guide: np.ndarray | None,
 ) -> np.ndarray:
     observed = planes if sigma == 1 else planes / sigma
     if guide is not None:
         scale = max(sigma, _range(guide) / _WIDEST_RANGE)
         observed = np.concatenate([observed, guide / scale])
-    values, weights = model.predict(observed, np.broadcast_to(True, planes.shape[1:]), told)
+    values, weights = model.predict(observed, np.broadcast_to(True, planes.shape[1:]), conditions)
     if model.constraints:
         values = reconstruct(model.filters(observed), values, weights)[None]
     return values if sigma == 1 else values * sigma

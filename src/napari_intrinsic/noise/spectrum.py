@@ -1,16 +1,16 @@
 """Tell the noise in a plane from its texture.
 
 The flattest tiles give a rough bound on the noise in each band. Experts, trained on
-scenes with known noise, then judge how much noise there really is.
+scenes with known noise, then estimate how much noise there really is.
 """
 
 from functools import cache
 
 import numpy as np
 
+from napari_intrinsic.engine.bands import SHARES, band_map
 from napari_intrinsic.models.shipped import shipped_model
-from napari_intrinsic.noise.bands import SHARES, band_map
-from napari_intrinsic.noise.tiles import blockiness, cosine_power
+from napari_intrinsic.noise.patches import blockiness, cosine_power
 from napari_intrinsic.parallel import in_threads
 
 TILE = 16
@@ -23,7 +23,9 @@ _HALF = np.add.outer(np.arange(TILE), np.arange(TILE)).ravel() % 2
 _PEAK = 5  # Times the median of a band.
 # As its share of the finest octave's power falls through these, noise is more and more left in.
 _FADING = (0.33, 0.5)
-_KURTOSIS = 25  # The evidence that is 0 for Gaussian steps between pixels, and more for edges.
+_KURTOSIS = (
+    25  # The evidence that is 0 for Gaussian differences between pixels, and more for edges.
+)
 _TALLEST = 1e7  # Beyond this float32 cannot hold unit noise, and fourth powers overflow.
 _ROUNDING = 1e-8  # Tiles come with a variance near 1, unless they are constant.
 _WHITE_WITHIN = 0.2  # Of the log variance, in every band.
@@ -91,9 +93,9 @@ def _describe_plane(tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     variance = bound @ SHARES
     relative = power[flat] / bound[band_map(TILE).ravel()].astype(np.float32)
     whitened = halves.mean(axis=0) / bound @ SHARES
-    steps = np.square(np.diff(tiles[flat], axis=2) / np.float32(np.sqrt(variance)))
-    unchanged = np.mean(steps < 1e-6)
-    steps += 1e-6
+    differences = np.square(np.diff(tiles[flat], axis=2) / np.float32(np.sqrt(variance)))
+    unchanged = np.mean(differences < 1e-6)
+    differences += 1e-6
     return bound, np.r_[
         np.log(bound / variance),
         np.log(floors[[0, 2]] / bound).ravel(),
@@ -102,8 +104,8 @@ def _describe_plane(tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         np.log(whitened[flat]).std() * 3,
         np.log(np.mean(relative**2) / np.mean(relative) ** 2 / 3),
         np.log(np.mean(relative)),
-        np.log(np.mean(steps**2) / np.mean(steps) ** 2 / 3),
-        np.log(np.mean(np.sqrt(steps)) ** 2 / np.mean(steps) * np.pi / 2) * 3,
+        np.log(np.mean(differences**2) / np.mean(differences) ** 2 / 3),
+        np.log(np.mean(np.sqrt(differences)) ** 2 / np.mean(differences) * np.pi / 2) * 3,
         unchanged * 3,
         np.log(blockiness(tiles[::2])) * 3,
         np.log1p(tiles.mean(axis=(1, 2)).var() / variance) / 3,
@@ -116,25 +118,25 @@ def estimate_bands(tiles: np.ndarray, joint: bool) -> np.ndarray:
     if not len(tiles):
         return np.zeros((tiles.shape[1], len(SHARES)))
     bounds, evidence = describe(tiles, joint)
-    # Several judges give log(1 + amplitude / bound), as JPEG hides noise from the flattest tiles.
-    judged, _ = shipped_model("noise-level").predict(
+    # An ensemble gives log(1 + amplitude / bound), as JPEG hides noise from the flattest tiles.
+    members, _ = shipped_model("noise-level").predict(
         evidence.T[:, None], np.ones((1, len(bounds)), bool)
     )
-    verdict = np.median(judged.reshape(-1, len(SHARES), len(bounds)), axis=0)
-    bands = bounds * np.expm1(verdict.T).clip(0.02, LARGEST) ** 2
+    median = np.median(members.reshape(-1, len(SHARES), len(bounds)), axis=0)
+    bands = bounds * np.expm1(median.T).clip(0.02, LARGEST) ** 2
     # No photograph has Gaussian detail that is white up to the finest octave: that is noise.
     plain = (np.ptp(np.log(bounds[:, :4]), axis=1) < _WHITE_WITHIN) & (
         np.abs(evidence[:, _KURTOSIS]) < 0.2
     )
     level = np.maximum(bands[:, :3].mean(axis=1), 0.9 * bounds[:, :3].mean(axis=1))
     bands[plain] = level[plain, None]
-    # Where the judges find mostly correlated Gaussian noise, their doubt would leave streaks.
-    doubt = bands[:, :4].sum(axis=1) / bounds[:, :4].sum(axis=1)
-    sure = (np.abs(evidence[:, _KURTOSIS]) < 0.1) & (doubt > 0.5) & (bands[:, 3] > 4 * bands[:, 2])
-    bands[sure] *= np.maximum(1.05 / doubt[sure, None], 1)
+    # Where the ensemble finds mostly correlated Gaussian noise, a low ratio would leave streaks.
+    ratio = bands[:, :4].sum(axis=1) / bounds[:, :4].sum(axis=1)
+    sure = (np.abs(evidence[:, _KURTOSIS]) < 0.1) & (ratio > 0.5) & (bands[:, 3] > 4 * bands[:, 2])
+    bands[sure] *= np.maximum(1.05 / ratio[sure, None], 1)
     variances = (bands @ SHARES)[:, None]
     white = np.abs(np.log(bands / variances)).max(axis=1, keepdims=True) < _WHITE_WITHIN
-    # Steps that are all alike come from a smooth slope, whose cosine spectrum only looks white.
+    # Equal differences come from a smooth slope, whose cosine spectrum only looks white.
     variances[evidence[:, _KURTOSIS] < -0.7] = 0
     fine = bands[:, :3].sum(axis=1, keepdims=True) / bounds[:, :3].sum(axis=1, keepdims=True)
     return (

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from napari_intrinsic import files
-from napari_intrinsic.planes import ChannelAxis, require_memory
+from napari_intrinsic.errors import InputError
+from napari_intrinsic.stacks import ChannelAxis, require_memory
 from napari_intrinsic.stereo import unknown
 from napari_intrinsic.stereo.folders import names_files, open_shoot, usual_gamma
 from napari_intrinsic.stereo.known import METHODS
@@ -45,7 +46,7 @@ def gathered(
             lights, listed = listed and listed.lights, None
     if listed is not None:
         if not np.array_equal(listed.lights, listed.by_name()):
-            raise ValueError(
+            raise InputError(
                 f"{lights} does not list its images in natural order, and these images do not have "
                 "its names, so it is unclear which light belongs to which. Give the folder of the "
                 "named files, or pass read_lights(path) if the images follow the file's order."
@@ -80,17 +81,17 @@ def checked_plan(
         "Crop or downscale it.",
     )
     if method not in METHODS:
-        raise ValueError(f"method must be 'robust' or 'least-squares', not {method!r}.")
+        raise InputError(f"method must be 'robust' or 'least-squares', not {method!r}.")
     if lights is None and sphere is None:
         if strengths is not None:
-            raise ValueError(
+            raise InputError(
                 "strengths goes with known lights. Unknown ones are found with theirs."
             )
         lights = _assumption(equal_lamps, equal_albedo, count)
     elif lights is not None and sphere is not None:
-        raise ValueError("Give either lights or sphere, not both.")
+        raise InputError("Give either lights or sphere, not both.")
     elif equal_lamps or equal_albedo is not None or flip:
-        raise ValueError(
+        raise InputError(
             "equal_lamps, equal_albedo and flip are for unknown lights. Leave them out, or leave "
             "out the lights."
         )
@@ -114,15 +115,15 @@ def _assumption(equal_lamps: bool, equal_albedo: Any, count: int) -> str:
     if not equal_lamps:
         return unknown.NATURAL if equal_albedo is None else unknown.EQUAL_ALBEDO
     if equal_albedo is not None:
-        raise ValueError("Assume either equal_lamps or equal_albedo, not both.")
+        raise InputError("Assume either equal_lamps or equal_albedo, not both.")
     if count < 6:
-        raise ValueError(f"Equal lamps needs six or more lights, but there are {count}.")
+        raise InputError(f"Equal lamps needs six or more lights, but there are {count}.")
     return unknown.EQUAL_LAMPS
 
 
 def _plane_mask(given: Any, name: str, shape: tuple[int, int]) -> np.ndarray:
     if np.shape(given) != shape:
-        raise ValueError(f"{name} has the shape {np.shape(given)}, but the images need {shape}.")
+        raise InputError(f"{name} has the shape {np.shape(given)}, but the images need {shape}.")
     return np.asarray(given) != 0
 
 
@@ -132,11 +133,11 @@ def _points(given: Any, shape: tuple[int, int]) -> np.ndarray:
     else:
         places = np.rint(np.asarray(given, dtype=float))
         if not ((places >= 0) & (places < shape)).all():
-            raise ValueError(f"Every point of equal_albedo must be a (row, column) within {shape}.")
+            raise InputError(f"Every point of equal_albedo must be a (row, column) within {shape}.")
         marked = np.zeros(shape, bool)
         marked[tuple(places.astype(int).T)] = True
     if (count := np.count_nonzero(marked)) < 6:
-        raise ValueError(f"Equal albedo needs six or more points, but has {count}.")
+        raise InputError(f"Equal albedo needs six or more points, but has {count}.")
     return marked
 
 
@@ -147,6 +148,6 @@ def _spacing(given: Any) -> tuple[float, float]:
         or sizes.shape not in ((), (2,))
         or not np.all((sizes > 0) & (sizes < np.inf))
     ):
-        raise ValueError(f"spacing must be a positive number or a pair of them, not {given!r}.")
+        raise InputError(f"spacing must be a positive number or a pair of them, not {given!r}.")
     down, across = np.broadcast_to(sizes, 2)
     return float(down), float(across)

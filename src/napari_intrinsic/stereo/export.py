@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import imagecodecs
 import numpy as np
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.files.atomic import atomic_path
 from napari_intrinsic.stereo.result import StereoResult
 from napari_intrinsic.synthetic.camera import encode_srgb
@@ -65,14 +66,14 @@ def write_mesh(
     surface : StereoResult
         Its `spacing` gives the mesh its unit. The origin is the bottom left pixel.
     most_vertices : int, optional
-        A bigger surface is thinned to about this many.
+        A bigger surface is subsampled to about this many.
     provenance : mapping, optional
         A record to keep in the file's header.
     overwrite : bool, optional
         Whether an existing file may be replaced.
     """
     if surface.height is None:
-        raise ValueError("A mesh needs the height. Run photometric_stereo with height=True.")
+        raise InputError("A mesh needs the height. Run photometric_stereo with height=True.")
     surface = surface.compute()
     rows, columns, triangles = mesh = mesh_over(surface.valid, most_vertices)
     vertices, faces = np.empty(len(rows), _VERTEX), np.empty(len(triangles), _FACE)
@@ -101,7 +102,7 @@ def write_normal_map(
 ) -> None:
     """Save (H, W, 3) normals as a 16-bit PNG: -1 to 1 becomes 0 to 65535, and green is up."""
     if Path(path).suffix.lower() != ".png" or np.shape(normals)[2:] != (3,):
-        raise ValueError(f"A normal map needs (H, W, 3) normals and a name in .png, not {path}.")
+        raise InputError(f"A normal map needs (H, W, 3) normals and a name in .png, not {path}.")
     levels = np.asarray(normals, np.float32).clip(-1, 1)
     levels *= 32767.5
     levels += 32768

@@ -8,7 +8,8 @@ the Optical Society of America A 11 (1994).
 
 import numpy as np
 
-from napari_intrinsic.progress import steps
+from napari_intrinsic.errors import InputError
+from napari_intrinsic.progress import tracked
 
 _ROUNDS = 25
 _SHADOW, _PENUMBRA = 0.15, 0.3
@@ -29,7 +30,7 @@ def factorise(values: np.ndarray, usable: np.ndarray) -> np.ndarray:
     values = np.where(np.isfinite(values), values, 0).astype(float)
     exposure = values.mean(axis=1, keepdims=True)
     if (black := np.flatnonzero(exposure <= 0)).size:
-        raise ValueError(f"Image {black[0] + 1} of {len(values)} is black. Leave it out.")
+        raise InputError(f"Image {black[0] + 1} of {len(values)} is black. Leave it out.")
     values /= exposure
     values /= np.percentile(values, 70, axis=0)
     trust = usable * np.clip((values - _SHADOW) / _PENUMBRA, 0, 1) + 1e-4
@@ -37,7 +38,7 @@ def factorise(values: np.ndarray, usable: np.ndarray) -> np.ndarray:
     best = np.minimum(values[:, lit >= min(0.95, np.median(lit))], 2)
     lights = np.linalg.eigh(best @ best.T)[1][:, -3:]
     weights = trust
-    for turn in steps(range(_ROUNDS)):
+    for turn in tracked(range(_ROUNDS)):
         normals = _weighted_solve(lights, weights, values)
         misfit = values - lights @ normals.T
         scale = max(2.2 * np.median(np.abs(misfit[trust > 0.5])), 0.1 * 0.7**turn)
@@ -62,4 +63,4 @@ def _require_rank_three(values: np.ndarray, weights: np.ndarray, lights: np.ndar
     spreads = np.percentile(np.abs(normals @ np.linalg.eigh(normals.T @ normals)[1]), 99, axis=0)
     noise = np.median(np.abs(values - lights @ normals.T))
     if spreads[0] < max(_LEAST_THIRD_VALUE * spreads[2], 10 * noise):
-        raise ValueError(FLAT)
+        raise InputError(FLAT)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import Geometry, find_images, open_images
 from napari_intrinsic.files.finding import is_zarr
 
@@ -60,7 +61,7 @@ def usual_gamma(paths: Sequence[Path]) -> float | str:
     """Return ``"srgb"`` for JPEG files, and 1 for others."""
     jpeg = {path.suffix.lower() in (".jpg", ".jpeg"): path for path in paths}
     if len(jpeg) > 1:
-        raise ValueError(
+        raise InputError(
             f"{jpeg[True]} is a JPEG, but {jpeg[False]} is not. Keep one kind, or give the gamma."
         )
     return "srgb" if True in jpeg else 1
@@ -87,7 +88,7 @@ def open_shoot(
         paths = [path for path in found if path not in roles]
         masks = [path for path, role in roles.items() if role == "mask"]
         if not paths:
-            raise ValueError(f"There are no photographs in {given[0]} itself.")
+            raise InputError(f"There are no photographs in {given[0]} itself.")
     listed = _in_order_of(names, found) if len(paths) > 1 else []
     paths = listed or paths
     if left := [path.name for path in found if path not in paths]:
@@ -120,7 +121,7 @@ def _in_order_of(names: Sequence[str], paths: list[Path]) -> list[Path]:
     for name, match in zip(wanted, matches, strict=True):
         if len(match) != 1 or matches.count(match) > 1:
             problem = "is not there" if not match else "does not tell one photograph from another"
-            raise ValueError(
+            raise InputError(
                 f"The light file names {name.name}, which {problem} in {paths[0].parent}."
             )
     return [match[0] for match in matches]
@@ -134,7 +135,7 @@ def _lazy_stack(paths: list[Path]) -> tuple[Any, Geometry]:
         first = images[0]
     lengths = [length for length in first.stack_shape if length > 1]
     if len(images) > 1 or len(lengths) > (len(paths) == 1):
-        raise ValueError(
+        raise InputError(
             f"{paths[0]} holds {len(images)} series of the shape {first.data.shape}. Give one "
             "plane for each light, as files of their own or as one stack with a single axis."
         )
@@ -155,7 +156,7 @@ def _read_plane(path: Path, index: tuple[int, ...], shape: tuple[int, ...], dtyp
     with open_images(path) as images:
         data = images[0].data
         if (data.shape[len(index) :], data.dtype) != (shape, dtype):
-            raise ValueError(
+            raise InputError(
                 f"{path} is {data.dtype} of the shape {data.shape}, but the first photograph is "
                 f"{dtype} of the shape {shape}. Move it away if it is not one of them."
             )

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from napari_intrinsic.engine.constraints import GRADIENT
-from napari_intrinsic.engine.reconstruct import LeastSquares
 from napari_intrinsic.parallel import in_bands
 from napari_intrinsic.progress import share_of
+from napari_intrinsic.solver.reconstruct import LeastSquares
 
 _STEEPEST = 0.05  # The least z of a normal.
 _LEAST_WEIGHT = 1e-3  # The solver slows down on a wider range.

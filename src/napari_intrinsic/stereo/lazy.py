@@ -8,8 +8,8 @@ import dask
 import dask.array as da
 import numpy as np
 
-from napari_intrinsic.planes.threads import shared_threads
 from napari_intrinsic.progress import job, worker_count
+from napari_intrinsic.stacks.threads import shared_threads
 from napari_intrinsic.stereo import spool
 from napari_intrinsic.stereo.plan import Plan
 from napari_intrinsic.stereo.result import StereoResult

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import natural_key
 from napari_intrinsic.files.atomic import atomic_path
 
@@ -72,16 +73,16 @@ def read_light_file(path: str | os.PathLike[str]) -> LightFile:
         content = file.read(MOST_BYTES + 1)
     try:
         if len(content) > MOST_BYTES:
-            raise ValueError(f"it is over {MOST_BYTES:,} bytes, which is too big for a light file.")
+            raise InputError(f"it is over {MOST_BYTES:,} bytes, which is too big for a light file.")
         return _parse(content.decode("utf-8-sig", errors="replace"))
     except ValueError as error:
-        raise ValueError(f"Cannot read the lights in {path}: {error}") from None
+        raise InputError(f"Cannot read the lights in {path}: {error}") from None
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(text.replace("\N{MINUS SIGN}", "-").splitlines(), 1):
         if len(line) > _LONGEST_LINE or "\0" in line:
-            raise ValueError(f"line {number} is not a line of text. {_SHAPE}")
+            raise InputError(f"line {number} is not a line of text. {_SHAPE}")
         if line.strip().strip(',;"\t '):
             yield number, line.strip()
 
@@ -120,13 +121,13 @@ def _parse(text: str) -> LightFile:
         elif row := _row(number, line, columns):
             rows.append(row)
         elif rows or _is_broken_row(line):
-            raise ValueError(f"line {number}, {line[:80]!r}, is not a light. {_SHAPE}")
+            raise InputError(f"line {number}, {line[:80]!r}, is not a light. {_SHAPE}")
         elif count := re.fullmatch(r'"?(\d{1,9})"?[,;"\s]*', line):
             declared = int(count[1])
     if not rows:
-        raise ValueError(f"it holds no lights. {_SHAPE}")
+        raise InputError(f"it holds no lights. {_SHAPE}")
     if declared not in (None, len(rows)):
-        raise ValueError(f"it starts with a count of {declared}, but lists {len(rows)} lights.")
+        raise InputError(f"it starts with a count of {declared}, but lists {len(rows)} lights.")
     return LightFile(np.array([row.light for row in rows]), _names(rows))
 
 
@@ -139,7 +140,7 @@ def _header(number: int, line: str) -> list[str] | None:
         if all(names.count(axis) == 1 for axis in "xyz"):
             return names
     if len(set(_ANGLES.findall(line.lower()))) > 1:
-        raise ValueError(f"line {number} announces angles. Convert them to x, y and z.")
+        raise InputError(f"line {number} announces angles. Convert them to x, y and z.")
     return None
 
 
@@ -158,7 +159,7 @@ def _row(number: int, line: str, columns: list[str] | None) -> _Row | None:
             continue
         extra = _numbers_at_end(fields) - 3 if len(fields) != len(columns or ()) else 0
         if extra > 1 or (extra and not fields[-4].isdecimal()):
-            raise ValueError(
+            raise InputError(
                 f"line {number}, {line[:80]!r}, has {extra + 3} numbers, so it is unclear which "
                 "are x, y and z. Part numbers that have decimal commas by semicolons, and name "
                 "further columns in a header such as 'x y z strength'."
@@ -166,7 +167,7 @@ def _row(number: int, line: str, columns: list[str] | None) -> _Row | None:
         *direction, strength = (float(text.replace(",", ".")) for text in texts)
         light = [strength * part for part in direction]
         if not np.isfinite(light).all() or strength <= 0:
-            raise ValueError(f"line {number}, {line[:80]!r}, has a number that is out of range.")
+            raise InputError(f"line {number}, {line[:80]!r}, has a number that is out of range.")
         return _Row(number, name, light)
     return None
 
@@ -175,11 +176,11 @@ def _names(rows: list[_Row]) -> tuple[str, ...]:
     """Return the images' names, or none if the rows are bare or only numbered."""
     names = tuple(row.name for row in rows)
     if odd := [row for row in rows if bool(row.name) != bool(names[0])]:
-        raise ValueError(f"lines {rows[0].line} and {odd[0].line} have different columns. {_SHAPE}")
+        raise InputError(f"lines {rows[0].line} and {odd[0].line} have different columns. {_SHAPE}")
     if not all(name.isdecimal() for name in names):
         return names if names[0] else ()
     if np.any(np.diff([float(name) for name in names]) != 1):
-        raise ValueError(
+        raise InputError(
             f"line {rows[0].line} has four numbers, and the first column does not count the "
             "lights. Name the columns in a header such as 'x y z strength'."
         )
@@ -207,12 +208,12 @@ def write_lights(
     """
     vectors = np.asarray(lights, dtype=float)
     if vectors.ndim != 2 or vectors.shape[1] != 3 or not np.isfinite(vectors).all():
-        raise ValueError(f"lights must be finite rows of x, y and z; its shape is {vectors.shape}.")
+        raise InputError(f"lights must be finite rows of x, y and z; its shape is {vectors.shape}.")
     lines = [" ".join(f"{part:.9g}" for part in light) for light in vectors]
     if Path(path).suffix.lower() == ".lp":
         names = [f"light{index + 1}" for index in range(len(lines))] if names is None else names
         if len(names) != len(lines) or not all(name.isprintable() for name in names):
-            raise ValueError(f"names must hold one line of text for each of {len(lines)} lights.")
+            raise InputError(f"names must hold one line of text for each of {len(lines)} lights.")
         # A bare name that began with # would be read as a comment.
         names = [f"./{name}" if name.startswith("#") else name for name in names]
         lines = [str(len(lines)), *map(" ".join, zip(names, lines, strict=True))]

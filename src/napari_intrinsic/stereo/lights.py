@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from napari_intrinsic.errors import InputError, InputTypeError
+
 LEAST_SPREAD = 0.025
 """The least `out_of_plane`. Errors in the images grow by about its inverse."""
 
@@ -35,7 +37,7 @@ def out_of_plane(lights: np.ndarray) -> float:
 def require_three(count: int) -> None:
     """Refuse too few images to fix a normal."""
     if count < 3:
-        raise ValueError(f"Photometric stereo needs at least three lights, but there are {count}.")
+        raise InputError(f"Photometric stereo needs at least three lights, but there are {count}.")
 
 
 def checked_lights(lights: Any, count: int) -> np.ndarray:
@@ -43,28 +45,30 @@ def checked_lights(lights: Any, count: int) -> np.ndarray:
     try:
         vectors = np.array(lights, dtype=float)
     except (TypeError, ValueError):
-        raise TypeError("lights must be rows of x, y and z, or the path of a light file.") from None
+        raise InputTypeError(
+            "lights must be rows of x, y and z, or the path of a light file."
+        ) from None
     if vectors.ndim != 2 or vectors.shape[1] != 3:
-        raise ValueError(
+        raise InputError(
             f"lights needs a row of x, y and z for each image, but has the shape {vectors.shape}."
         )
     if len(vectors) != count:
-        raise ValueError(
+        raise InputError(
             f"There are {len(vectors)} lights for {count} images. The counts must match."
         )
     require_three(count)
     if (bad := np.flatnonzero(~np.isfinite(vectors).all(axis=1) | ~vectors.any(axis=1))).size:
-        raise ValueError(
+        raise InputError(
             f"Light {bad[0] + 1} of {count} has no direction: it is {vectors[bad[0]]}."
         )
     if (spread := out_of_plane(vectors)) < LEAST_SPREAD:
-        raise ValueError(
+        raise InputError(
             "The lights are coplanar, or nearly so, and cannot fix a normal: they spread out of "
             f"their plane by {spread:.1%}, and {LEAST_SPREAD:.1%} is needed. "
             "Add a lamp well to one side."
         )
     if np.median(vectors[:, 2]) <= 0:
-        raise ValueError(
+        raise InputError(
             "Most lights lie behind the surface. A light points from the surface to the lamp, "
             "and z points at the camera, so z must be positive."
         )
@@ -75,12 +79,12 @@ def checked_strengths(strengths: Any, count: int, colours: int) -> np.ndarray:
     """Return the strength of each lamp in each colour."""
     given = np.ones(count) if strengths is None else np.asarray(strengths, dtype=float)
     if given.shape not in ((count,), (count, 1), (count, 3)):
-        raise ValueError(
+        raise InputError(
             f"strengths needs a number or an RGB row for each of the {count} images, but has the "
             f"shape {given.shape}."
         )
     if not (np.isfinite(given) & (given > 0)).all():
-        raise ValueError("Every one of the strengths must be a positive number.")
+        raise InputError("Every one of the strengths must be a positive number.")
     given = given.reshape(count, -1)
     return np.broadcast_to(
         given if colours == 3 else given.mean(1, keepdims=True), (count, colours)

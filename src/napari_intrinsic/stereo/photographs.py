@@ -10,8 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from napari_intrinsic.planes import ChannelAxis, Stack, is_lazy
-from napari_intrinsic.progress import steps
+from napari_intrinsic.errors import InputError
+from napari_intrinsic.progress import tracked
+from napari_intrinsic.stacks import ChannelAxis, Stack, is_lazy
 from napari_intrinsic.synthetic.camera import decode_srgb
 
 Gamma = float | str
@@ -53,12 +54,12 @@ class Photographs:
         """Check the arguments of `photometric_stereo` that describe the photographs."""
         if isinstance(images, list | tuple) and len({np.shape(image) for image in images}) > 1:
             shapes = " and ".join(map(str, dict.fromkeys(np.shape(image) for image in images)))
-            raise ValueError(f"The images must have one shape, but have {shapes}.")
+            raise InputError(f"The images must have one shape, but have {shapes}.")
         mask, dark = (np.asarray(part) if is_lazy(part) else part for part in (mask, dark))
         stack = Stack.of(images, channel_axis=channel_axis, mask=mask, dark=dark)
         layout, data = stack.layout, stack.sources["image"].array
         if len(layout.stack_shape) != 1:
-            raise ValueError(
+            raise InputError(
                 "Photometric stereo needs one image for each light, at least three, stacked as "
                 f"(lights, H, W) with perhaps a colour axis. These have the shape {data.shape}."
             )
@@ -69,7 +70,7 @@ class Photographs:
         if isinstance(gamma, str):
             gamma = gamma.lower()
         if gamma != "srgb" and not (isinstance(gamma, numbers.Real) and 0.1 <= float(gamma) <= 10):
-            raise ValueError(f"gamma must be 'srgb' or a number from 0.1 to 10, not {gamma!r}.")
+            raise InputError(f"gamma must be 'srgb' or a number from 0.1 to 10, not {gamma!r}.")
         region = np.True_ if mask is None else np.asarray(stack.sources["mask"].array) != 0
         region = np.broadcast_to(
             region, np.broadcast_shapes(region.shape, (1, *layout.plane_shape))
@@ -113,7 +114,7 @@ class Photographs:
         """Yield flat indices of pixels in the region, and their (lamps, colours, pixels) values."""
         height, width = self.plane_shape
         reach = max(1, _BAND_VALUES // (len(self) * self.colours * width))
-        for top in steps(range(0, height, reach)):
+        for top in tracked(range(0, height, reach)):
             rows = slice(top, top + reach)
             if not (pixels := np.flatnonzero(self.region[rows])).size:
                 continue
@@ -129,7 +130,7 @@ class Photographs:
     def ceilings(self) -> np.ndarray:
         """Return the linear value at which each photograph is clipped, or infinity."""
         found = np.full(len(self), np.inf, np.float32)
-        for lamp in steps(range(len(self))):
+        for lamp in tracked(range(len(self))):
             samples = np.ma.getdata(self.data[lamp, :3])
             if not self.region.all():
                 samples = np.compress(
@@ -198,7 +199,7 @@ def _decoded(stored: np.ndarray, gamma: Gamma, white: int) -> np.ndarray:
     if gamma != "srgb":
         return np.float32(white) * np.sign(values) * np.abs(values) ** np.float32(gamma)
     if (top := values.max(where=values < math.inf, initial=0)) > 1.5:
-        raise ValueError(
+        raise InputError(
             f"sRGB values must be uint8, uint16, or run from 0 to 1, but these reach {top:g}. "
             "Divide them by the value of white, or pass gamma=2.2."
         )

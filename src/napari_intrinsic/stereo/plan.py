@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from napari_intrinsic.planes import is_lazy
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.progress import span
+from napari_intrinsic.stacks import is_lazy
 from napari_intrinsic.stereo.height import bulges, integrate_normals
 from napari_intrinsic.stereo.known import Maps, fit_photographs, lamp_table
 from napari_intrinsic.stereo.lights import MIRROR, checked_lights
@@ -62,7 +63,7 @@ class Plan:
         with span(0, 0.7 if self.height else 1):
             maps, lights, region = self._streamed(data) if is_lazy(data) else self._fit(data)
         if not maps.valid.any():
-            raise ValueError(
+            raise InputError(
                 "No pixel is lit: the images are black, or missing, all over the mask."
             )
         if self.assumption is not None and bulges(maps.normals, maps.valid) == self.flip:
@@ -92,7 +93,7 @@ class Plan:
             mask = photographs.mask & ~lights.covers(photographs.plane_shape)
             photographs, lights = replace(photographs, mask=mask), found
             if not mask.any():
-                raise ValueError("The mask covers only the sphere. Let it cover the object.")
+                raise InputError("The mask covers only the sphere. Let it cover the object.")
         ceilings = np.full(len(photographs), np.inf)
         if self.method == "robust" or isinstance(lights, str):
             with span(0.05, 0.1):

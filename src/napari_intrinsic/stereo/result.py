@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from napari_intrinsic.planes import is_lazy
+from napari_intrinsic.errors import InputError
+from napari_intrinsic.stacks import is_lazy
 from napari_intrinsic.stereo.lights import CAMERA, MIRROR, length, unit
 from napari_intrinsic.stereo.photographs import Photographs
 
@@ -73,7 +74,7 @@ class StereoResult:
         """
         vector = np.asarray(light, np.float32)
         if vector.shape != (3,) or not np.isfinite(vector).all():
-            raise ValueError(f"light must be three finite numbers, x, y and z, not {light!r}.")
+            raise InputError(f"light must be three finite numbers, x, y and z, not {light!r}.")
         albedo = self.albedo if colour else self.valid.astype(np.float32)
         coat = gloss * albedo.mean() / self.valid.mean() if gloss else None
         return shaded(self.normals, albedo, vector, coat)

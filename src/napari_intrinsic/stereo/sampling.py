@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from napari_intrinsic.progress import steps
+from napari_intrinsic.progress import tracked
 from napari_intrinsic.stereo.photographs import Photographs
 
 _SCALES = 4
@@ -53,7 +53,7 @@ def draw_sample(photographs: Photographs, points: np.ndarray | None) -> Sample:
     wanted = np.empty(0, int) if points is None else np.flatnonzero(points[box])
     wanted = rng.choice(wanted, min(len(wanted), _MOST_POINTS), replace=False)
     cells, singles = [], []
-    for lamp in steps(range(len(photographs))):
+    for lamp in tracked(range(len(photographs))):
         grey = photographs.plane(lamp, *box).mean(axis=0)
         cells.append(
             np.hstack([_shrunk(grey, size).take(found) for size, found in corners.items()])

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_intrinsic.planes import UNSET, ChannelAxis, is_lazy
 from napari_intrinsic.progress import Progress, job
+from napari_intrinsic.stacks import UNSET, ChannelAxis, is_lazy
 from napari_intrinsic.stereo.arguments import checked_plan, gathered
 from napari_intrinsic.stereo.photographs import Gamma
 from napari_intrinsic.stereo.result import StereoResult

@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import ndimage
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import read_mask
-from napari_intrinsic.progress import steps
+from napari_intrinsic.progress import tracked
 from napari_intrinsic.stereo.lights import CAMERA
 from napari_intrinsic.stereo.photographs import Photographs
 
@@ -33,14 +34,14 @@ class Circle:
         """Take ``(row, column, radius)``, or a mask of the sphere, in an image of some shape."""
         given = read_mask(sphere) if isinstance(sphere, str | os.PathLike) else np.asarray(sphere)
         if given.dtype.kind not in "biuf" or given.shape not in ((3,), shape):
-            raise ValueError(
+            raise InputError(
                 f"sphere must be (row, column, radius) or a mask of the shape {shape}, but is "
                 f"{given.dtype} of the shape {given.shape}."
             )
         circle = cls(*given.tolist()) if given.ndim == 1 else cls._around(given != 0)
         inside = 0 <= circle.row < shape[0] and 0 <= circle.column < shape[1]
         if not (inside and _LEAST_RADIUS <= circle.radius < max(shape)):
-            raise ValueError(
+            raise InputError(
                 f"The sphere must lie in the image of {shape} and have a radius of at least "
                 f"{_LEAST_RADIUS} pixels, but it is {circle}."
             )
@@ -50,11 +51,11 @@ class Circle:
     def _around(cls, mask: np.ndarray) -> Self:
         rows, columns = np.nonzero(mask)
         if not rows.size:
-            raise ValueError("The sphere is not marked. Draw a circle or a mask over it.")
+            raise InputError("The sphere is not marked. Draw a circle or a mask over it.")
         circle = cls(rows.mean(), columns.mean(), math.sqrt(rows.size / math.pi))
         distances = np.hypot(rows - circle.row, columns - circle.column)
         if np.mean(distances <= circle.radius + 0.5) < _LEAST_ROUNDNESS:
-            raise ValueError(
+            raise InputError(
                 "The sphere's mask is not one whole disc. Mark a single sphere, out to its edge."
             )
         return circle
@@ -73,12 +74,12 @@ def reflected_lights(photographs: Photographs, circle: Circle) -> np.ndarray:
     # The mask is the object's, and may well leave the sphere out.
     photographs = replace(photographs, mask=np.broadcast_to(True, photographs.mask.shape))
     lights = []
-    for lamp in steps(range(len(photographs))):
+    for lamp in tracked(range(len(photographs))):
         grey = photographs.plane(lamp, slice(top, top + side), slice(left, left + side)).mean(
             axis=0
         )
         if (spot := _highlight(grey, local.covers(grey.shape) & np.isfinite(grey))) is None:
-            raise ValueError(
+            raise InputError(
                 f"The sphere shows no highlight in image {lamp + 1} of {len(photographs)}. "
                 "Check that it is marked in the right place, or leave that image out."
             )

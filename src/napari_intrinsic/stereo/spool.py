@@ -14,6 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from napari_intrinsic.errors import FileError
 from napari_intrinsic.progress import report
 
 MOST_BYTES_IN_MEMORY = 2**29
@@ -63,7 +64,7 @@ def spooled(lazy: Any, folder: Folder = None) -> Iterator[Any]:
     folder = tempfile.gettempdir() if folder is None else folder
     # Writing to a mapped file on a full disk would kill the process.
     if lazy.nbytes > (free := shutil.disk_usage(folder).free):
-        raise OSError(
+        raise FileError(
             f"The photographs need {lazy.nbytes / 1e9:,.1f} GB of scratch space, but {folder} has "
             f"{free / 1e9:,.1f} GB free. Make room, or name another folder as scratch."
         )

@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 from scipy.linalg import eigh
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.kernels import stereo as kernel
-from napari_intrinsic.progress import allow_cancel, span, steps
+from napari_intrinsic.progress import allow_cancel, span, tracked
 from napari_intrinsic.stereo import cues
 from napari_intrinsic.stereo.factorise import FLAT, factorise
 from napari_intrinsic.stereo.known import fit_values, lamp_table
@@ -44,7 +45,7 @@ def estimate_lights(
 ) -> np.ndarray:
     """Return lights with a mean strength of 1. They are those of the surface or of its mould."""
     if sample.cells.shape[2] < _LEAST_SQUARES:
-        raise ValueError(
+        raise InputError(
             "Too little of the surface is lit to find the lights from it. Widen the mask, or give "
             "the lights."
         )
@@ -54,7 +55,7 @@ def estimate_lights(
     squares, scales, _ = _fitted(sample, lights, ceilings, kernel.MATTE)
     lights = cues.moved_lights(lights, _integrable(squares, scales, aspect))
     with span(0.3, 1):
-        for turn in steps(range(_MOST_ROUNDS)):
+        for turn in tracked(range(_MOST_ROUNDS)):
             # Gloss can be told from shape only once the lights are roughly right.
             depth = kernel.GLOSSY if turn else kernel.MATTE
             lights /= length(lights).mean()
@@ -63,13 +64,13 @@ def estimate_lights(
             if (change := np.abs(matrix - np.eye(3)).max()) < _SETTLED and turn:
                 break
     if out_of_plane(lights) < LEAST_SPREAD:
-        raise ValueError(FLAT)
+        raise InputError(FLAT)
     if assumption == EQUAL_LAMPS:
         _require_settled(lights, assumption)
     if assumption == EQUAL_ALBEDO:
         _require_settled(_points(sample, lights, ceilings, kernel.MATTE), assumption)
     if change > _ADRIFT:
-        raise ValueError(
+        raise InputError(
             "The lights cannot be found from these images: the estimate does not settle. The "
             "surface may be too flat or too noisy. Give the lights, or a mirror sphere."
         )
@@ -98,7 +99,7 @@ def _fitted(
 def _points(sample: Sample, lights: np.ndarray, ceilings: np.ndarray, depth: int) -> np.ndarray:
     points = _scaled_normals(sample.points, lights, ceilings, depth)
     if len(points := points[length(points) > 0]) < 6:
-        raise ValueError(
+        raise InputError(
             f"Equal albedo needs six or more lit points within the mask, but has {len(points)}."
         )
     return points
@@ -166,9 +167,9 @@ def _require_settled(vectors: np.ndarray, assumption: str) -> None:
     leverage = np.abs(depth - tilts @ np.linalg.lstsq(tilts, depth)[0]).max()
     least, message = _DEGENERATE[assumption]
     if leverage < least:
-        raise ValueError(message)
+        raise InputError(message)
     if (spread := np.log(length(vectors)).std()) > _MOST_UNEVEN and assumption == EQUAL_LAMPS:
-        raise ValueError(
+        raise InputError(
             f"The lamps are not equal: at best their strengths differ by {spread:.0%}. "
             "Assume nothing, or give the lights."
         )

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from napari_intrinsic.noise.bands import SHARES, band_map
+from napari_intrinsic.engine.bands import SHARES, band_map
 
 
 def correlated_noise(
@@ -12,7 +12,7 @@ def correlated_noise(
     """Draw squares (..., n, n) of unit-variance noise with a random spectrum.
 
     `widest` is the largest blur, in pixels. Returns the noise and
-    its variance in each band of `noise.bands`.
+    its variance in each band of `engine.bands`.
     """
     size = shape[-1]
     down, across = np.indices((size, size)) * np.pi / size

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.synthetic import patterns, relief
 from napari_intrinsic.synthetic.light import illuminate
 from napari_intrinsic.synthetic.paint import paint, pigment, tint
@@ -76,7 +77,7 @@ def render_scene(
     (3, 64, 96)
     """
     if min(shape) < 32:
-        raise ValueError(f"A scene needs at least 32 rows and columns, not {shape}.")
+        raise InputError(f"A scene needs at least 32 rows and columns, not {shape}.")
     rng = np.random.default_rng(seed)
     fine = (round(shape[0] * _SUPERSAMPLING), round(shape[1] * _SUPERSAMPLING))
     layers, mask = _arrange(rng, fine, materials)

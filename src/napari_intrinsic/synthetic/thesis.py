@@ -10,6 +10,8 @@ import numpy as np
 from skimage.draw import polygon2mask
 from skimage.transform import downscale_local_mean
 
+from napari_intrinsic.errors import InputError
+
 _SUPERSAMPLING = 4
 _LAMP = np.array([0.6, -0.2, 0.77])  # Along columns, along rows and towards the camera.
 _AMBIENT = 0.15
@@ -72,7 +74,7 @@ def render_set(
         # Evenly spread, so that no direction of edge is mostly one layer's.
         angles = np.pi * (np.arange(count) / count + rng.random())
         return [square_and_bars(angle, size) for angle in angles]
-    raise ValueError(f"There is no scene {scene!r}. Choose 'ellipsoids' or 'bars'.")
+    raise InputError(f"There is no scene {scene!r}. Choose 'ellipsoids' or 'bars'.")
 
 
 def _grid(size: int, supersampling: int) -> np.ndarray:

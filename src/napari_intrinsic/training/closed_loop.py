@@ -16,11 +16,12 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from napari_intrinsic.engine.experts import PARAMETERS, Mixture
-from napari_intrinsic.engine.features.cells import to_cells
-from napari_intrinsic.engine.reconstruct import LeastSquares
+from napari_intrinsic.engine.features.unshuffle import unshuffle
+from napari_intrinsic.errors import ConvergenceError, InputError
 from napari_intrinsic.files.atomic import atomic_path
 from napari_intrinsic.models.model import Model
 from napari_intrinsic.progress import job, report, worker_count
+from napari_intrinsic.solver.reconstruct import LeastSquares
 from napari_intrinsic.training.backward import Gradients, cascade_gradients
 from napari_intrinsic.training.optimiser import Moments
 
@@ -94,7 +95,7 @@ def loss_and_gradients(model: Model, example: Example, loss: Loss) -> tuple[floa
     score, d_image = loss(image, example)
     d_state = np.zeros_like(inputs[0])
     if system is None:
-        d_state[list(model.values)] = to_cells(d_image) if model.on_cells else d_image
+        d_state[list(model.values)] = unshuffle(d_image) if model.unshuffled else d_image
     else:
         d_values, d_weights = system.backward(d_image, image, values)
         for channel, gradient in zip(model.values, d_values, strict=True):
@@ -104,7 +105,7 @@ def loss_and_gradients(model: Model, example: Example, loss: Loss) -> tuple[floa
     return score, cascade_gradients(model.stages, inputs, d_state)
 
 
-def balance(model: Model) -> Model:
+def zero_mean_filters(model: Model) -> Model:
     """Make the filters blind to each offset group's constant, and the readout spare it."""
     stages = [
         replace(
@@ -133,7 +134,7 @@ class _Trainer:
 
     def __init__(self, model: Model, learn: Collection[str]) -> None:
         if unknown := set(learn) - set(PARAMETERS):
-            raise ValueError(f"Only {', '.join(PARAMETERS)} can be learned, not {sorted(unknown)}.")
+            raise InputError(f"Only {', '.join(PARAMETERS)} can be learned, not {sorted(unknown)}.")
         self.model, self.step, self.usual_length = model, 0, np.inf
         self._start = model.digest
         matrices = {
@@ -143,7 +144,7 @@ class _Trainer:
             if name in learn and (matrix := getattr(stage, name)).size
         }
         if not matrices:
-            raise ValueError(f"This model has no {' or '.join(learn)} to learn.")
+            raise InputError(f"This model has no {' or '.join(learn)} to learn.")
         self._moments = {key: Moments.start(matrix.shape) for key, matrix in matrices.items()}
         self._scales = {key: max(float(matrix.std()), 0.1) for key, matrix in matrices.items()}
 
@@ -153,7 +154,7 @@ class _Trainer:
             for found in batch
         ]
         if not np.isfinite(lengths).all():
-            raise FloatingPointError("Training diverged. Try a lower learning rate.")
+            raise ConvergenceError("Training diverged. Try a lower learning rate.")
         limit = _CLIP * self.usual_length
         shares = [float(limit / length) if length > limit else 1.0 for length in lengths]
         if typical := float(np.mean(np.minimum(lengths, limit))):
@@ -188,7 +189,7 @@ class _Trainer:
         changes: list[dict[str, np.ndarray]] = [{} for _ in self.model.stages]
         with np.load(path) as arrays:
             if arrays["start"] != self._start:
-                raise ValueError(f"The checkpoint {path} comes from training another model.")
+                raise InputError(f"The checkpoint {path} comes from training another model.")
             self.step, self.usual_length = int(arrays["step"]), float(arrays["length"])
             for (index, name), moments in self._moments.items():
                 changes[index][name] = arrays[f"{index}/{name}"]

@@ -6,25 +6,25 @@ from dataclasses import replace
 import numpy as np
 from scipy import fft
 
+from napari_intrinsic.engine.bands import SHARES
 from napari_intrinsic.engine.experts import Mixture, window
 from napari_intrinsic.models.model import Model
-from napari_intrinsic.noise.bands import SHARES
-from napari_intrinsic.training.closed_loop import balance
+from napari_intrinsic.training.closed_loop import zero_mean_filters
 from napari_intrinsic.training.fresh import fresh_stage
 
-_SIDE = 3  # Cells across a stage's window.
+_SIDE = 3  # Blocks of 2×2 pixels across a stage's window.
 
 
 def grey_denoiser(
-    rng: np.random.Generator, levels: Sequence[int] = (0, 1, 2, 1, 0, 0), notes: int = 12
+    rng: np.random.Generator, levels: Sequence[int] = (0, 1, 2, 1, 0, 0), hidden: int = 12
 ) -> Model:
     """Make a cascade for one plane, with a stage at each of the pyramid's `levels`."""
-    return _denoiser(rng, "cells.grey", [[0, 1]], levels, notes, filters=64)
+    return _denoiser(rng, "cells.grey", [[0, 1]], levels, hidden, filters=64)
 
 
-def chroma_denoiser(rng: np.random.Generator, levels: Sequence[int], notes: int) -> Model:
+def chroma_denoiser(rng: np.random.Generator, levels: Sequence[int], hidden: int) -> Model:
     """Make a cascade for two chroma planes, which the clean brightness guides."""
-    return _denoiser(rng, "cells.chroma", [[0, 2], [1, 3], [4]], levels, notes, filters=96)
+    return _denoiser(rng, "cells.chroma", [[0, 2], [1, 3], [4]], levels, hidden, filters=96)
 
 
 def _denoiser(
@@ -32,25 +32,29 @@ def _denoiser(
     features: str,
     groups: list[list[int]],
     levels: Sequence[int],
-    notes: int,
+    hidden: int,
     filters: int,
 ) -> Model:
-    """Make a cascade whose state starts with the planes in `groups`, as cells.
+    """Make a cascade whose state starts with the planes in `groups`, unshuffled.
 
     A group is an estimate and its observation, or else a guide.
     """
-    estimate = _cells([group[0] for group in groups if len(group) == 2])
-    signal = _cells(range(sum(map(len, groups))))
-    told = range(len(signal), len(signal) + len(SHARES))
-    written = range(told.stop, told.stop + notes)
+    estimate = _unshuffled([group[0] for group in groups if len(group) == 2])
+    signal = _unshuffled(range(sum(map(len, groups))))
+    conditions = range(len(signal), len(signal) + len(SHARES))
+    written = range(conditions.stop, conditions.stop + hidden)
     stages = [
         fresh_stage(
             rng,
-            # At first the observation equals the estimate, and there are no notes.
-            taps=window(signal if index else _cells([group[0] for group in groups]), _SIDE // 2),
-            context=np.concatenate([window(told), window(written if index else [], _SIDE // 2)]),
+            # At first the observation equals the estimate, and there are no hidden channels.
+            taps=window(
+                signal if index else _unshuffled([group[0] for group in groups]), _SIDE // 2
+            ),
+            context=np.concatenate(
+                [window(conditions), window(written if index else [], _SIDE // 2)]
+            ),
             targets=window(estimate, _SIDE // 2),
-            notes=written if index < len(levels) - 1 else (),
+            hidden=written if index < len(levels) - 1 else (),
             filters=filters,
             experts=64,
             gates=8,
@@ -64,13 +68,13 @@ def _denoiser(
         features=features,
         stages=tuple(_shrinking(stage, len(estimate) // 4) for stage in stages),
         values=tuple(estimate),
-        conditions=tuple(told),
-        offset_groups=tuple(tuple(_cells(group)) for group in groups),
+        conditions=tuple(conditions),
+        offset_groups=tuple(tuple(_unshuffled(group)) for group in groups),
     )
-    return balance(model)
+    return zero_mean_filters(model)
 
 
-def _cells(planes: Sequence[int]) -> list[int]:
+def _unshuffled(planes: Sequence[int]) -> list[int]:
     return [4 * plane + corner for plane in planes for corner in range(4)]
 
 

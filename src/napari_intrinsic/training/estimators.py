@@ -13,6 +13,7 @@ from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.progress import Progress, job, span
 from napari_intrinsic.training.expertboost import Settings, fit_experts
 from napari_intrinsic.training.selection import choose_settings
@@ -105,16 +106,16 @@ class _ExpertBoost(BaseEstimator):
     def _checked_settings(self, loss_scale: float) -> Settings:
         loss = self.loss or self._losses[0]
         if loss not in self._losses:
-            raise ValueError(f"loss must be one of {self._losses}, not {loss!r}.")
+            raise InputError(f"loss must be one of {self._losses}, not {loss!r}.")
         if self.experts not in ("linear", "constant"):
-            raise ValueError(f"experts must be 'linear' or 'constant', not {self.experts!r}.")
+            raise InputError(f"experts must be 'linear' or 'constant', not {self.experts!r}.")
         check_scalar(self.n_experts, "n_experts", Integral, min_val=1)
         check_scalar(self.n_iter_no_change, "n_iter_no_change", Integral, min_val=1)
         check_scalar(self.random_share, "random_share", Real, min_val=0, max_val=1)
         if self.neighbours is not None:
             check_scalar(self.neighbours, "neighbours", Integral, min_val=1)
         if self.ridge is not None and not 0 <= check_scalar(self.ridge, "ridge", Real) < np.inf:
-            raise ValueError(f"ridge must be finite and at least 0, not {self.ridge}.")
+            raise InputError(f"ridge must be finite and at least 0, not {self.ridge}.")
         return Settings(
             loss=loss,
             loss_scale=loss_scale,
@@ -131,7 +132,7 @@ class _ExpertBoost(BaseEstimator):
         if value.shape not in [(), (self.n_features_in_,)] or not np.all(
             np.isfinite(value) & (value > 0)
         ):
-            raise ValueError(
+            raise InputError(
                 f"bandwidth must be a positive number, or {self.n_features_in_} of them, "
                 f"not {self.bandwidth!r}. Leave it out to have it chosen."
             )
@@ -144,14 +145,14 @@ class _ExpertBoost(BaseEstimator):
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
         held_out, patience = 0, None
         if self.early_stopping:
-            kept, spared = train_test_split(
+            kept, validation = train_test_split(
                 np.arange(len(y)),
                 test_size=self.validation_fraction,
                 stratify=y if isinstance(self, ClassifierMixin) else None,
                 random_state=rng.integers(2**31),
             )
-            order = np.concatenate([kept, spared])
-            X, y, held_out, patience = X[order], y[order], len(spared), self.n_iter_no_change
+            order = np.concatenate([kept, validation])
+            X, y, held_out, patience = X[order], y[order], len(validation), self.n_iter_no_change
         problem = X, y[:, None], self.n_experts
         with job(workers=self.workers, progress=progress):
             with span(0, 0.2):
@@ -237,13 +238,13 @@ class ExpertBoostClassifier(ClassifierMixin, _ExpertBoost):
         samples, labels = validate_data(self, X, y, dtype=_FLOATS)
         check_classification_targets(labels)
         if type_of_target(labels) != "binary":
-            raise ValueError(
+            raise InputError(
                 "Only binary classification is supported. For more classes, wrap this "
                 "estimator in sklearn.multiclass.OneVsRestClassifier."
             )
         classes, index = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
-            raise ValueError("y holds only one class. Give samples of two.")
+            raise InputError("y holds only one class. Give samples of two.")
         self.classes_ = classes
         return self._fit(samples, 2.0 * index - 1, progress)
 

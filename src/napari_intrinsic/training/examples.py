@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_intrinsic.decomposition.observation import logarithm, observe
+from napari_intrinsic.decomposition.sharpness import halve, wants_halving
 from napari_intrinsic.engine.features.colour import brightness
+from napari_intrinsic.errors import InputError, InputTypeError
 from napari_intrinsic.models import Model
 from napari_intrinsic.noise.removal import in_noise_units, measure_noise, remove_noise
-from napari_intrinsic.planes import require_memory
 from napari_intrinsic.progress import span
-from napari_intrinsic.tasks.observation import logarithm, observe
-from napari_intrinsic.tasks.sharpness import halve, wants_halving
+from napari_intrinsic.stacks import require_memory
 from napari_intrinsic.training.closed_loop import Example
 from napari_intrinsic.training.pairs import Pair
 
@@ -52,13 +53,13 @@ def at_working_scale(model: Model, example: Example) -> Example:
 def noise_examples(plane: np.ndarray, known: np.ndarray, valid: np.ndarray) -> list[Example]:
     """Pair each plane that a noise model would be shown with its clean version, both (H, W)."""
     if len(known) < len(plane):
-        raise ValueError("The image has colour, but its clean version is grey. Both need it.")
+        raise InputError("The image has colour, but its clean version is grey. Both need it.")
     if len(known) > len(plane):
         known = known.mean(axis=0, keepdims=True)
     known = np.stack([_aligned(*colour, valid) for colour in zip(known, plane, strict=True)])
     spread = float((plane - known)[:, valid].std(dtype=float))
     if spread <= 1e-6 * np.abs(plane[:, valid]).max():
-        raise ValueError("The image equals its clean version, so there is no noise to learn.")
+        raise InputError("The image equals its clean version, so there is no noise to learn.")
     profile = measure_noise(plane, valid)
     if not profile.sigma:
         profile = measure_noise(plane, valid, spread)
@@ -68,8 +69,10 @@ def noise_examples(plane: np.ndarray, known: np.ndarray, valid: np.ndarray) -> l
     examples = []
     for index, bands in enumerate(profile.bands[: 1 if profile.joint else None]):
         if any(bands):
-            sigmas, told = in_noise_units(np.array([bands]))
-            examples.append(Example(noisy[index] / sigmas, clean[index] / sigmas[0], valid, told))
+            sigmas, conditions = in_noise_units(np.array([bands]))
+            examples.append(
+                Example(noisy[index] / sigmas, clean[index] / sigmas[0], valid, conditions)
+            )
     return examples
 
 
@@ -87,14 +90,16 @@ def count_planes(pairs: Sequence[Pair]) -> int:
     planes = pixels = 0
     for number, pair in enumerate(pairs, 1):
         if not isinstance(pair, Pair):
-            raise TypeError(f"Pair {number} is a {type(pair).__name__}. Use Pair(image, truth).")
+            raise InputTypeError(
+                f"Pair {number} is a {type(pair).__name__}. Use Pair(image, truth)."
+            )
         try:
             stack = pair.stacks()[0]
         except ValueError as error:
-            raise ValueError(f"{_label(pair, number)}: {error}") from None
+            raise InputError(f"{_label(pair, number)}: {error}") from None
         height, width = stack.layout.plane_shape
         if min(height, width) < _SHORTEST_SIDE:
-            raise ValueError(
+            raise InputError(
                 f"{_label(pair, number)} is {height}×{width} pixels. "
                 f"Training needs at least {_SHORTEST_SIDE} on each side."
             )
@@ -114,11 +119,11 @@ def read_examples(pairs: Sequence[Pair], make: Maker) -> list[list[Example]]:
                 with span(index / len(pairs), index / len(pairs)):
                     found = make(plane, known, valid) if valid.sum() >= _FEWEST_PIXELS else []
             except ValueError as error:
-                raise ValueError(f"{_label(pair, index + 1)}: {error}") from None
+                raise InputError(f"{_label(pair, index + 1)}: {error}") from None
             if found and found[0].valid.sum() >= _FEWEST_PIXELS:
                 planes.append(found)
         if len(planes) == before:
-            raise ValueError(
+            raise InputError(
                 f"{_label(pair, index + 1)} has under {_FEWEST_PIXELS} usable pixels. The others "
                 "are masked or not finite or, for a surface, black or clipped."
             )

@@ -21,7 +21,7 @@ from threadpoolctl import ThreadpoolController
 from napari_intrinsic.engine.experts import Mixture, evaluate_samples, prototype_mixture, window
 from napari_intrinsic.kernels import boost
 from napari_intrinsic.kernels.boost import BLOCK
-from napari_intrinsic.progress import steps
+from napari_intrinsic.progress import tracked
 
 LOSSES = {
     "squared": boost.SQUARED,
@@ -130,7 +130,7 @@ def fit_experts(
     picks, experts, errors = [], [], []
     best = 0
     with _one_blas_thread():
-        for index in steps(range(min(count, fitted))):
+        for index in tracked(range(min(count, fitted))):
             picks.append(booster.pick(rng, greedy=index > 0))
             experts.append(booster.add(picks[-1], first=index == 0))
             errors.append(booster.errors())

@@ -13,7 +13,7 @@ def fresh_stage(
     taps: np.ndarray,
     targets: np.ndarray,
     context: np.ndarray = window([]),  # noqa: B008 - empty
-    notes: Sequence[int] = (),
+    hidden: Sequence[int] = (),
     weights: Sequence[int] = (),
     filters: int | np.ndarray,
     experts: int,
@@ -29,8 +29,8 @@ def fresh_stage(
         What the filters read, and what the gate reads besides their energies.
     targets : array of (channel, dy, dx)
         Where the responses go, each scaled by the experts' gain for it.
-    notes : sequence of int
-        Channels in which the experts leave context for later stages.
+    hidden : sequence of int
+        Hidden channels, in which the experts leave context for later stages.
     weights : sequence of int
         Channels that receive the experts' weights.
     filters : int or (D, T) array
@@ -41,14 +41,14 @@ def fresh_stage(
     if isinstance(filters, int):
         filters = rng.normal(size=(filters, len(taps))) / np.sqrt(len(taps))
     gains, inputs = len(filters), len(filters) + len(context)
-    readout = np.zeros((len(targets) + len(notes), gains + len(notes)))
+    readout = np.zeros((len(targets) + len(hidden), gains + len(hidden)))
     readout[: len(targets), :gains] = rng.normal(size=(len(targets), gains)) / np.sqrt(gains)
-    readout[len(targets) :, gains:] = np.eye(len(notes))
-    spread = np.repeat([0.02, 0.5], [gains, len(notes)])[:, None]
+    readout[len(targets) :, gains:] = np.eye(len(hidden))
+    spread = np.repeat([0.02, 0.5], [gains, len(hidden)])[:, None]
     return Mixture(
         taps=taps,
         context=context,
-        targets=np.concatenate([targets, window(notes), window(weights)]),
+        targets=np.concatenate([targets, window(hidden), window(weights)]),
         filters=filters,
         gate=np.pad(rng.normal(size=(experts, inputs)) / np.sqrt(inputs), [(0, 0), (0, 1)]),
         experts=spread * rng.normal(size=(len(spread), experts)) / np.sqrt(gates),

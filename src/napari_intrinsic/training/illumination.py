@@ -6,32 +6,32 @@ from functools import reduce
 
 import numpy as np
 
-from napari_intrinsic.engine.banded import BandedLeastSquares
 from napari_intrinsic.engine.experts import window
 from napari_intrinsic.engine.features import blocks
 from napari_intrinsic.models.model import Model
+from napari_intrinsic.solver.banded import BandedLeastSquares
 from napari_intrinsic.training.backward import Gradients, cascade_gradients
 from napari_intrinsic.training.closed_loop import Example, Loss, centred_error
 from napari_intrinsic.training.fresh import fresh_stage
 
 # Scaled so that their values are near 1. The second derivatives carry a field across cells.
-_FIRST = blocks.STEP_SCALE * np.array([[-1, 1]])
-_SECOND = 2 * blocks.STEP_SCALE * np.array([[1, -2, 1]])
-_MIXED = 2 * blocks.STEP_SCALE * np.array([[1, -1], [-1, 1]])
+_FIRST = blocks.DIFFERENCE_SCALE * np.array([[-1, 1]])
+_SECOND = 2 * blocks.DIFFERENCE_SCALE * np.array([[1, -2, 1]])
+_MIXED = 2 * blocks.DIFFERENCE_SCALE * np.array([[1, -1], [-1, 1]])
 _STENCILS = (_FIRST, _FIRST.T, _SECOND, _SECOND.T, _MIXED)
 
 
 def illumination_model(
     rng: np.random.Generator,
     levels: Sequence[int] = (0, 0, 1, 2, 3, 3, 2, 1, 1, 0, 0),
-    hidden: int = 12,
-    notes: int = 6,
+    estimates: int = 12,
+    hidden: int = 6,
 ) -> Model:
     """Make a cascade on block statistics, with a stage at each of the pyramid's `levels`."""
     count = len(_STENCILS)
-    edges = np.cumsum([blocks.COUNT, 2, hidden, notes, count - 2, count])
-    slopes, working, written, bends, weights = map(list, map(range, edges, edges[1:]))
-    seen = [*blocks.STEPS, *blocks.LEVELS]
+    edges = np.cumsum([blocks.COUNT, 2, estimates, hidden, count - 2, count])
+    slopes, working, written, second_differences, weights = map(list, map(range, edges, edges[1:]))
+    seen = [*blocks.DIFFERENCES, *blocks.LEVELS]
     stages = []
     for index, level in enumerate(levels):
         last = index == len(levels) - 1
@@ -46,8 +46,8 @@ def illumination_model(
                         window(written, 1) if index else _around(blocks.TRAITS[:7]),
                     ]
                 ),
-                targets=window(slopes + (bends if last else working)),
-                notes=() if last else written,
+                targets=window(slopes + (second_differences if last else working)),
+                hidden=() if last else written,
                 weights=weights if last else (),
                 filters=64,
                 experts=64,
@@ -66,7 +66,7 @@ def illumination_model(
         features="blocks.statistics",
         stages=tuple(stages),
         constraints=_STENCILS,
-        values=(*slopes, *bends),
+        values=(*slopes, *second_differences),
         weights=tuple(weights),
     )
 

@@ -11,7 +11,9 @@ from napari_intrinsic.training.closed_loop import Example
 
 _WHOLE = 0.15  # The weight of the whole-image score, beside LMSE's 1.
 _GHOSTS = 4.0
-_FAINT = 0.01  # A wrong step in log shading counts by its square below this, then by its size.
+_FAINT = (
+    0.01  # A wrong difference in log shading counts by its square below this, then by its size.
+)
 _SOLVED = 1e-3  # Scores far below this need no more effort.
 
 
@@ -40,7 +42,7 @@ def surface_loss(estimate: np.ndarray, example: Example) -> tuple[float, np.ndar
 
     The loss is the root of LMSE and the whole-image score, so that easy examples are
     not drowned by hopeless ones. Both scores overlook faint outlines and all that happens
-    in shadows, so the wrong steps between neighbours are added.
+    in shadows, so the wrong differences between neighbours are added.
     """
     grey = brightness(example.observed)
     if isinstance(example, SurfaceExample):
@@ -53,7 +55,7 @@ def surface_loss(estimate: np.ndarray, example: Example) -> tuple[float, np.ndar
     first, d_first = _layer_score(shading, example.truth, scored)
     second, d_second = _layer_score(gamma * grey - shading, albedo, scored)
     root = float(np.sqrt((first + second) / 2 + _SOLVED))
-    ghosts, d_ghosts = _wrong_steps(shading - example.truth, scored)
+    ghosts, d_ghosts = _wrong_differences(shading - example.truth, scored)
     gradient = (d_first - d_second) / (4 * root) + _GHOSTS * d_ghosts
     return root + _GHOSTS * ghosts, (gamma * gradient).astype(estimate.dtype)
 
@@ -72,8 +74,8 @@ def _layer_score(
     if total := truths.sum():
         scales = mixed / (estimates + 1e-30)
         score += 1 - (scales * mixed).sum() / total
-        pull = _spread(scales**2, scored.shape) * products[2]
-        gradient += (2 / total) * (pull - _spread(scales, scored.shape) * products[1])
+        weighted = _spread(scales**2, scored.shape) * products[2]
+        gradient += (2 / total) * (weighted - _spread(scales, scored.shape) * products[1])
     return float(score), gradient
 
 
@@ -90,12 +92,12 @@ def _spread(windows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.pad(covered, [(0, size % (WINDOW // 2)) for size in shape])
 
 
-def _wrong_steps(error: np.ndarray, scored: np.ndarray) -> tuple[float, np.ndarray]:
+def _wrong_differences(error: np.ndarray, scored: np.ndarray) -> tuple[float, np.ndarray]:
     total, gradient = 0.0, np.zeros_like(error)
     for derivative in GRADIENT:
-        step = np.where(derivative.support(scored), derivative.respond(error), 0)
-        size = np.sqrt(step * step + _FAINT**2)
+        difference = np.where(derivative.support(scored), derivative.respond(error), 0)
+        size = np.sqrt(difference * difference + _FAINT**2)
         total += float((size - _FAINT).sum())
-        derivative.spread(step / size, gradient)
+        derivative.spread(difference / size, gradient)
     count = 2 * int(scored.sum())
     return total / count, gradient / count

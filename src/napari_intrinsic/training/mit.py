@@ -7,6 +7,8 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 
+from napari_intrinsic.errors import MissingFileError
+
 
 @dataclass(frozen=True)
 class MitObject:
@@ -34,7 +36,7 @@ def read_objects(folder: str | os.PathLike[str]) -> list[MitObject]:
     """Read each subfolder that holds a ``diffuse.png``, in the order of their names."""
     places = sorted(path.parent for path in Path(folder).glob("*/diffuse.png"))
     if not places:
-        raise FileNotFoundError(f"No subfolder of {folder} holds a diffuse.png.")
+        raise MissingFileError(f"No subfolder of {folder} holds a diffuse.png.")
     return [
         MitObject(
             place.name,

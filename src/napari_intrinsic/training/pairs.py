@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from napari_intrinsic import files
-from napari_intrinsic.planes import COLOUR, GREY, UNSET, ChannelAxis, Layout, Stack, map_planes
+from napari_intrinsic.errors import InputError
+from napari_intrinsic.stacks import COLOUR, GREY, UNSET, ChannelAxis, Layout, Stack, map_planes
 from napari_intrinsic.synthetic.thesis import render_set
 
 Folder = str | os.PathLike[str]
@@ -53,7 +54,7 @@ class Pair:
             return image, Stack.of(self.truth, channel_axis=None)
         axis = len(grey) if axis is None else axis
         if shape[:axis] + shape[axis + 1 :] != grey or shape[axis] not in (1, 3, 4):
-            raise ValueError(
+            raise InputError(
                 f"The image has the shape {np.shape(self.image)}, but its truth has {shape}. "
                 "They must lie on each other, pixel for pixel."
             )
@@ -95,15 +96,15 @@ def pairs_from_folders(images: Folder, truth: Folder, *, masks: Folder | None = 
 
 def _by_name(folder: Folder) -> dict[Path, Path]:
     if not Path(folder).is_dir():
-        raise ValueError(f"{folder} is not a folder.")
+        raise InputError(f"{folder} is not a folder.")
     found: dict[Path, Path] = {}
     for path in files.find_images(folder):
         name = path.relative_to(folder).with_suffix("")
         name = name.with_suffix("") if name.suffix.lower() == ".ome" else name
         if found.setdefault(name, path) != path:
-            raise ValueError(f"{found[name]} and {path} differ only in extension. Rename one.")
+            raise InputError(f"{found[name]} and {path} differ only in extension. Rename one.")
     if not found:
-        raise ValueError(f"There are no images in {folder}.")
+        raise InputError(f"There are no images in {folder}.")
     return found
 
 
@@ -111,7 +112,7 @@ def _partners(images: dict[Path, Path], folder: Folder) -> list[Path]:
     found = _by_name(folder)
     if missing := [path for name, path in images.items() if name not in found]:
         others = f", nor for {len(missing) - 1} more" if len(missing) > 1 else ""
-        raise ValueError(
+        raise InputError(
             f"{folder} has no file for {missing[0]}{others}. "
             "Partners must have the same name, apart from the extension."
         )
@@ -147,9 +148,9 @@ def marker_pair(
     PhD thesis, MIT, 2006, section 3.1.2.
     """
     if ink == plain or not {ink, plain} <= {0, 1, 2}:
-        raise ValueError(f"ink and plain must be two of 0, 1 and 2, not {ink!r} and {plain!r}.")
+        raise InputError(f"ink and plain must be two of 0, 1 and 2, not {ink!r} and {plain!r}.")
     if Layout.of(np.shape(image), channel_axis).colours != 3:
-        raise ValueError("The marker trick needs an RGB image, but this one is grey.")
+        raise InputError("The marker trick needs an RGB image, but this one is grey.")
     marked, shading, valid = map_planes(
         lambda plane, valid: (plane[ink], plane[plain], valid),
         image,
@@ -177,7 +178,7 @@ def noisy_pair(
         As for `Pair`.
     """
     if not isinstance(sigma, numbers.Real) or not 0 < sigma < np.inf:
-        raise ValueError(f"sigma must be a positive number in the image's units, not {sigma!r}.")
+        raise InputError(f"sigma must be a positive number in the image's units, not {sigma!r}.")
     (plain,) = map_planes(
         lambda plane, valid: (np.where(valid, plane, np.nan),),
         clean,
@@ -203,6 +204,6 @@ def rendered_pairs(
     seed : int
     """
     if count < 1 or size < 16:
-        raise ValueError(f"count must be at least 1 and size at least 16, not {count} and {size}.")
+        raise InputError(f"count must be at least 1 and size at least 16, not {count} and {size}.")
     layers = render_set(scene, count, size, np.random.default_rng(seed))
     return [Pair(shading * albedo, shading) for shading, albedo in layers]

@@ -10,6 +10,7 @@ from napari_intrinsic.engine.constraints import Constraint
 from napari_intrinsic.engine.experts import window
 from napari_intrinsic.engine.features import find_features
 from napari_intrinsic.engine.features.colour import brightness
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.training.closed_loop import Example
 
 
@@ -75,7 +76,7 @@ def sample_patches(
     supports = [np.all([f.support(each.valid) for f in filters], axis=0) for each in examples]
     available = sum(map(np.count_nonzero, supports))
     if not available:
-        raise ValueError("No constraint fits inside the valid pixels. Widen the masks.")
+        raise InputError("No constraint fits inside the valid pixels. Widen the masks.")
     parts = []
     for example, support in zip(examples, supports, strict=True):
         pixels = np.flatnonzero(support)

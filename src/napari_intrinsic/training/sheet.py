@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from skimage.util import montage
 
+from napari_intrinsic.decomposition.observation import observe
 from napari_intrinsic.engine.cascade import moves
 from napari_intrinsic.engine.experts import Mixture, window
 from napari_intrinsic.engine.features.colour import brightness
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.models import Model, ModelLike, resolve
-from napari_intrinsic.planes import UNSET, ChannelAxis, Stack
+from napari_intrinsic.stacks import UNSET, ChannelAxis, Stack
 from napari_intrinsic.synthetic.scenes import render_scene
-from napari_intrinsic.tasks.observation import observe
 
 _RADIUS = 7
 _LARGEST_SIDE = 256
@@ -52,15 +53,15 @@ def prototype_sheet(
     """
     found = resolve(model, "surface", "noise")
     if not found.weights:
-        raise ValueError("This model weighs all constraints alike, so there is nothing to rank.")
+        raise InputError("This model weighs all constraints alike, so there is nothing to rank.")
     if constraint not in range(len(found.weights)):
-        raise ValueError(f"constraint must be an index into {found.constraints}, not {constraint}.")
+        raise InputError(f"constraint must be an index into {found.constraints}, not {constraint}.")
     channel = found.weights[constraint]
     patches: list[np.ndarray] = []
     alphas: list[float] = []
     for stage in found.stages:
         rows = np.flatnonzero(stage.targets[len(stage.readout) :, 0] == channel)
-        if rows.size and found.features.startswith("patches."):
+        if rows.size and found.patch_based:
             patches.extend(_prototypes(stage))
         elif rows.size:
             patches.extend(_favourites(found, stage, *_observed(image, channel_axis)))
@@ -85,7 +86,7 @@ def _observed(image: Any, channel_axis: ChannelAxis) -> tuple[np.ndarray, np.nda
         return observe(plane, np.ones(plane.shape[1:], bool))
     stack = Stack.of(image, channel_axis=channel_axis)
     if stack.layout.stack_shape:
-        raise ValueError(f"Give one plane to look in, not a stack of {stack.layout.stack_shape}.")
+        raise InputError(f"Give one plane to look in, not a stack of {stack.layout.stack_shape}.")
     plane, valid = stack.read()
     top, left = (max(size - _LARGEST_SIDE, 0) // 2 for size in valid.shape)
     middle = np.s_[..., top : top + _LARGEST_SIDE, left : left + _LARGEST_SIDE]

@@ -4,6 +4,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.training.pairs import Pair
 
 _DARKEST_ALBEDO = 0.05
@@ -45,7 +46,7 @@ def stereo_pairs(surface: Surface, *, count: int = 24) -> list[Pair]:
     >>> model = ni.train(pairs, start="surface")  # doctest: +SKIP
     """
     if count < 1:
-        raise ValueError(f"count must be at least 1, not {count!r}.")
+        raise InputError(f"count must be at least 1, not {count!r}.")
     surface = surface.compute()
     albedo = np.atleast_3d(surface.albedo).mean(axis=-1)
     pale = albedo > _DARKEST_ALBEDO * np.median(albedo[albedo > 0])

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from napari_intrinsic.engine.experts import Mixture, window
-from napari_intrinsic.engine.features.colour import COUNT, FEATURES, LEVELS, STEPS, VALUES
+from napari_intrinsic.engine.features.colour import COUNT, DIFFERENCES, FEATURES, LEVELS, VALUES
 from napari_intrinsic.models.model import Model
 from napari_intrinsic.training.fresh import fresh_stage
 
@@ -71,17 +71,17 @@ def _cross(channels: Sequence[int]) -> np.ndarray:
 def _inputs(read: range, written: range, level: int) -> tuple[np.ndarray, np.ndarray]:
     """Return a stage's taps and context. At full resolution every tap is dear."""
     if not read:
-        return np.concatenate([window(STEPS, 1), window(LEVELS)]), window(LEVELS)
-    taps = [window(STEPS[:2], 1), _cross(STEPS[2:]), window(written)]
+        return np.concatenate([window(DIFFERENCES, 1), window(LEVELS)]), window(LEVELS)
+    taps = [window(DIFFERENCES[:2], 1), _cross(DIFFERENCES[2:]), window(written)]
     taps += [window(read, 1), _cross(LEVELS[:1]), window(LEVELS[1:])] if level else [_cross(read)]
     return np.concatenate(taps), window([*LEVELS, *read, *written])
 
 
 def _hidden_stage(rng: np.random.Generator, read: range, written: range, sizes: dict) -> Mixture:
     taps, context = _inputs(read, written, sizes["level"])
-    notes = written[::3]
-    targets = window(channel for channel in written if channel not in notes)
-    stage = fresh_stage(rng, taps=taps, context=context, targets=targets, notes=notes, **sizes)
+    hidden = written[::3]
+    targets = window(channel for channel in written if channel not in hidden)
+    stage = fresh_stage(rng, taps=taps, context=context, targets=targets, hidden=hidden, **sizes)
     stage.experts[: stage.gains] *= _FIRST_GAINS
     return stage
 
@@ -92,7 +92,7 @@ def _last_stage(rng: np.random.Generator, read: range, written: range, sizes: di
     stage = fresh_stage(
         rng, taps=taps, context=context, targets=window(VALUES), weights=_WEIGHTS, **sizes
     )
-    # The first two responses are the steps themselves, so a gain of -1/1.6 removes an edge whole.
+    # The first two responses are the differences, so a gain of -1/1.6 removes an edge whole.
     filters, readout = stage.filters.copy(), 0.15 * stage.readout
     filters[:2], readout[:, :2] = 4 * np.eye(len(taps))[-2:], 0.4 * np.eye(2)
     # A weight that is one expert's share can fall to nothing. One that sums several gates cannot.

@@ -15,6 +15,7 @@ from scipy import optimize, special, stats
 
 from napari_intrinsic.engine.constraints import GRADIENT, Constraint, constraint_filters
 from napari_intrinsic.engine.experts import Mixture, window
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.models.baselines import retinex
 from napari_intrinsic.models.model import Model
 from napari_intrinsic.progress import share_of, span
@@ -94,21 +95,21 @@ class Thesis:
         ]:
             if not set(values) <= set(choices):
                 given = getattr(self, name)
-                raise ValueError(f"{name} takes {', '.join(choices)}, but it is {given!r}.")
+                raise InputError(f"{name} takes {', '.join(choices)}, but it is {given!r}.")
         if isinstance(self.constraints, str) or not (
             self.constraints is None or constraint_filters(_estimated(self.constraints))
         ):
-            raise ValueError("constraints must list filters to estimate, such as ('dx', 'dy').")
+            raise InputError("constraints must list filters to estimate, such as ('dx', 'dy').")
         if self.patch not in (None, "multiscale", *range(3, 16, 2)):
-            raise ValueError(f"patch must be 'multiscale' or odd from 3 to 15, not {self.patch!r}.")
+            raise InputError(f"patch must be 'multiscale' or odd from 3 to 15, not {self.patch!r}.")
         for name in ("n_experts", "n_patches", "neighbours"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int | np.integer) and value >= 1):
-                raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}.")
+                raise InputError(f"{name} must be a whole number from 1 up, not {value!r}.")
         if not (self.bandwidth is None or self.bandwidth > 0) or not (self.ridge or 0) >= 0:
-            raise ValueError("bandwidth must be above 0 and ridge at least 0. Or leave them out.")
+            raise InputError("bandwidth must be above 0 and ridge at least 0. Or leave them out.")
         if self.loss in _CLASSIFYING and "coefficients" in self.learn:
-            raise ValueError("A classifier's coefficients have no gradient. Learn only 'weights'.")
+            raise InputError("A classifier's coefficients have no gradient. Learn only 'weights'.")
 
 
 def fit_thesis(
@@ -116,7 +117,7 @@ def fit_thesis(
 ) -> Model:
     """Fit each constraint's estimator to its own responses, and give it first weights."""
     if task == "noise" and options.loss in _CLASSIFYING:
-        raise ValueError("Noise is in every response, so it cannot be classified. Use 'squared'.")
+        raise InputError("Noise is in every response, so it cannot be classified. Use 'squared'.")
     side = options.patch or (5 if task == "noise" else "multiscale")
     patches = Patches(None if isinstance(side, str) else side)
     asked = _USUAL_CONSTRAINTS[task] if options.constraints is None else options.constraints
@@ -198,9 +199,9 @@ def _first_alphas(experts: Experts, patches: np.ndarray, targets: np.ndarray) ->
 
     def summed_by_share(amounts: np.ndarray | float) -> np.ndarray:
         # A weight is a sum over the shares, so its gradient sums over each expert's patches.
-        pull = np.zeros_like(state)
-        pull[-1] = amounts
-        return mixture_gradients(mixture, state, pull)[1]["alphas"][0]
+        d_state = np.zeros_like(state)
+        d_state[-1] = amounts
+        return mixture_gradients(mixture, state, d_state)[1]["alphas"][0]
 
     typical = errors.mean() or 1.0
     variances = (summed_by_share(errors / typical) + 1) / (summed_by_share(1.0) + 1)

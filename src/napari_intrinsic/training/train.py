@@ -10,11 +10,11 @@ from itertools import chain
 
 import numpy as np
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.models import Model, ModelLike, resolve
 from napari_intrinsic.progress import Progress, job, span
 from napari_intrinsic.training import closed_loop
 from napari_intrinsic.training.closed_loop import Example, Loss
-from napari_intrinsic.training.courses import TASKS, Course, Task, fresh_course, tuning_course
 from napari_intrinsic.training.examples import (
     Crops,
     Maker,
@@ -26,6 +26,13 @@ from napari_intrinsic.training.examples import (
     turned,
 )
 from napari_intrinsic.training.pairs import Pair
+from napari_intrinsic.training.schedules import (
+    OBJECTIVES,
+    Objective,
+    Schedule,
+    fresh_schedule,
+    tuning_schedule,
+)
 from napari_intrinsic.training.thesis import Thesis
 
 METHODS = ("cascade", "thesis", "retinex")
@@ -126,7 +133,7 @@ def train(
     >>> ni.train(pairs, start="surface").save("bench.npz")  # doctest: +SKIP
     """
     _check_options(task, method, truth, steps, seed)
-    first = None if start is None else resolve(start, *([task] if task else TASKS))
+    first = None if start is None else resolve(start, *([task] if task else OBJECTIVES))
     task = first.task if first else task or "surface"
     _check_method(method, task, first)
     method = Thesis() if method == "thesis" else method
@@ -138,40 +145,42 @@ def train(
     prepared = 0.5 if isinstance(method, Thesis) else 0.05
     with job(workers=workers, progress=progress):
         with span(0, 0.05):
-            fitted, spared = _split(_as_list(pairs), held_out, make, rng)
+            fitted, validation = _split(_as_list(pairs), held_out, make, rng)
         with span(0.05, prepared):
-            course = (
-                tuning_course(first)
+            schedule = (
+                tuning_schedule(first)
                 if first
-                else fresh_course(task, method, fitted, rng, augment=augment)
+                else fresh_schedule(task, method, fitted, rng, augment=augment)
             )
-        course = course if steps is None else course.lasting(steps)
-        fitted, spared = ([at_working_scale(course.model, e) for e in p] for p in (fitted, spared))
-        notes = {"method": repr(method), "seed": int(seed), "augment": bool(augment)}
-        notes |= {"examples": len(fitted), "start": first.digest if first else None}
+        schedule = schedule if steps is None else schedule.lasting(steps)
+        fitted, validation = (
+            [at_working_scale(schedule.model, e) for e in p] for p in (fitted, validation)
+        )
+        info = {"method": repr(method), "seed": int(seed), "augment": bool(augment)}
+        info |= {"examples": len(fitted), "start": first.digest if first else None}
         with span(prepared, 1):
-            return _follow(course, TASKS[task], fitted, spared, notes, monitor)
+            return _follow(schedule, OBJECTIVES[task], fitted, validation, info, monitor)
 
 
 def _check_options(
     task: str | None, method: str | Thesis, truth: str, steps: int | None, seed: int
 ) -> None:
-    if task is not None and task not in TASKS:
-        raise ValueError(f"task must be one of {', '.join(TASKS)}, not {task!r}.")
+    if task is not None and task not in OBJECTIVES:
+        raise InputError(f"task must be one of {', '.join(OBJECTIVES)}, not {task!r}.")
     if not isinstance(method, Thesis) and method not in METHODS:
-        raise ValueError(f"method must be a Thesis or one of {', '.join(METHODS)}, not {method!r}.")
+        raise InputError(f"method must be a Thesis or one of {', '.join(METHODS)}, not {method!r}.")
     if truth not in ("shading", "albedo"):
-        raise ValueError(f"truth must be 'shading' or 'albedo', not {truth!r}.")
+        raise InputError(f"truth must be 'shading' or 'albedo', not {truth!r}.")
     for name, value in [("steps", 0 if steps is None else steps), ("seed", seed)]:
         if not isinstance(value, numbers.Integral) or value < 0:
-            raise ValueError(f"{name} must be a whole number from 0 up, not {value!r}.")
+            raise InputError(f"{name} must be a whole number from 0 up, not {value!r}.")
 
 
 def _check_method(method: str | Thesis, task: str, first: Model | None) -> None:
     if first and method != "cascade":
-        raise ValueError("A model that training starts from keeps its kind. Leave out `method`.")
+        raise InputError("A model that training starts from keeps its kind. Leave out `method`.")
     if method == "retinex" and task != "surface":
-        raise ValueError("Retinex is for surfaces. For noise, choose another method.")
+        raise InputError("Retinex is for surfaces. For noise, choose another method.")
 
 
 def _as_list(pairs: Iterable[Pair]) -> list[Pair]:
@@ -188,7 +197,7 @@ def _split(
         return [*chain(*read_examples(pairs, make))], [*chain(*read_examples(others, make))]
     share = float(held_out)
     if not 0 <= share < 1:
-        raise ValueError(f"held_out must be a share from 0 to below 1, or pairs, not {held_out}.")
+        raise InputError(f"held_out must be a share from 0 to below 1, or pairs, not {held_out}.")
     _require_planes(count_planes(pairs), 2 if share else 1)
     planes = read_examples(pairs, make)
     _require_planes(len(planes), 2 if share else 1)
@@ -199,7 +208,7 @@ def _split(
 
 def _require_planes(count: int, fewest: int) -> None:
     if count < fewest:
-        raise ValueError(
+        raise InputError(
             f"Too few pairs: {count}. Training needs at least two, one to learn from and one "
             "to hold out. A single large pair can be cut in two."
         )
@@ -214,35 +223,35 @@ def mean_error(model: Model, examples: Sequence[Example], error: Loss) -> float:
 
 
 def _follow(
-    course: Course,
-    task: Task,
+    schedule: Schedule,
+    task: Objective,
     fitted: list[Example],
-    spared: list[Example],
-    notes: dict,
+    validation: list[Example],
+    info: dict,
     monitor: Monitor | None,
 ) -> Model:
     """Train, score the model now and then, and return the best."""
-    crops, rng = Crops(fitted), np.random.default_rng(notes["seed"])
+    crops, rng = Crops(fitted), np.random.default_rng(info["seed"])
     seen = crops.sample(rng, _TRAINING_PIXELS, _SCORED_SIDE)
-    unseen = Crops(spared).sample(rng, _HELD_OUT_PIXELS, _SCORED_SIDE) if spared else []
+    unseen = Crops(validation).sample(rng, _HELD_OUT_PIXELS, _SCORED_SIDE) if validation else []
 
     def draw(rng: np.random.Generator, side: int) -> Example:
         crop = crops.draw(rng, side)
-        return turned(crop, rng, rotate=task.rotate) if notes["augment"] else crop
+        return turned(crop, rng, rotate=task.rotate) if info["augment"] else crop
 
     # Whatever the first model was trained on, its terms of use still apply.
-    inherited = {key: value for key, value in course.model.info.items() if key != "name"}
-    best, lowest = course.model, np.inf
-    with closing(_models(course, draw, notes["seed"])) as models:
+    inherited = {key: value for key, value in schedule.model.info.items() if key != "name"}
+    best, lowest = schedule.model, np.inf
+    with closing(_models(schedule, draw, info["seed"])) as models:
         for step, model in models:
             training = mean_error(model, seen, task.error)
             held_out = mean_error(model, unseen, task.error)
             reported = held_out if unseen else None
-            notes.setdefault("initial_held_out_error", reported)
+            info.setdefault("initial_held_out_error", reported)
             if (error := held_out if unseen else training) < lowest:
                 scores = {"steps": step, "training_error": training, "held_out_error": reported}
-                best, lowest = replace(model, info=inherited | notes | scores), error
-            if monitor and monitor(TrainingState(step, course.steps, training, held_out, best)):
+                best, lowest = replace(model, info=inherited | info | scores), error
+            if monitor and monitor(TrainingState(step, schedule.steps, training, held_out, best)):
                 break
     if step and not best.info["steps"]:
         logger.warning("Training did not improve on the first model, so that one is kept.")
@@ -250,13 +259,13 @@ def _follow(
 
 
 def _models(
-    course: Course, draw: Callable[..., Example], seed: int
+    schedule: Schedule, draw: Callable[..., Example], seed: int
 ) -> Generator[tuple[int, Model], None, None]:
     """Yield the first model, the last, and some between, each with its count of steps."""
-    model, done = course.model, 0
-    checks = set(np.linspace(0, course.steps, _CHECKS + 1).round())
+    model, done = schedule.model, 0
+    checks = set(np.linspace(0, schedule.steps, _CHECKS + 1).round())
     yield 0, model
-    for phase in course.phases:
+    for phase in schedule.phases:
         run = closed_loop.fit(
             model,
             partial(draw, side=phase.crop),
@@ -267,7 +276,7 @@ def _models(
             loss=phase.loss,
             seed=seed,
         )
-        with span(done / course.steps, (done + phase.steps) / course.steps):
+        with span(done / schedule.steps, (done + phase.steps) / schedule.steps):
             for step in run:
                 model, done = step.model, done + 1
                 if done in checks:

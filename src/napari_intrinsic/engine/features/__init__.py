@@ -1,33 +1,49 @@
 """Features: the channels that a model's first stage finds in its state.
 
-A model names its features as ``"module.function"`` of this package. The function takes
-the observed plane (C, H, W) and its valid pixels (H, W), and returns (F, H, W).
+Each function takes the observed plane (C, H, W) and its valid pixels (H, W), and returns (F, H, W).
 """
 
 from collections.abc import Callable
 from importlib import import_module
+from typing import NamedTuple
 
 import numpy as np
 
-Features = Callable[[np.ndarray, np.ndarray], np.ndarray]
+from napari_intrinsic.errors import InputError
 
-# The name comes from a file, so only what is listed here may be called.
-KNOWN = {
-    "blocks.statistics",
-    "cells.chroma",
-    "cells.grey",
-    "classic.edges",
-    "classic.low_pass",
-    "colour.steps",
-    "patches.multiscale",
-    "patches.plain",
-    "table.unchanged",
+
+class Features(NamedTuple):
+    """A function in this package, the tasks that it suits, and its models' usual traits."""
+
+    path: str
+    tasks: tuple[str, ...]
+    traits: tuple[str, ...] = ()
+
+    def __call__(self, observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """Compute the features. Their module loads only now, as some need slow imports."""
+        module, name = self.path.split(".")
+        function: Callable[..., np.ndarray] = getattr(import_module(f"{__name__}.{module}"), name)
+        return function(observed, valid)
+
+
+# The keys are stored in model files, and never change.
+_KNOWN = {
+    "blocks.statistics": Features("blocks.statistics", ("illumination",)),
+    "cells.chroma": Features("unshuffle.chroma", ("noise",), ("unshuffled",)),
+    "cells.grey": Features("unshuffle.grey", ("noise",), ("unshuffled",)),
+    "classic.edges": Features("classic.edges", ("surface",)),
+    "classic.low_pass": Features("classic.low_pass", ("surface",)),
+    "colour.steps": Features(
+        "colour.differences", ("surface",), ("tiled", "sharp_input", "drifts")
+    ),
+    "patches.multiscale": Features("patches.multiscale", ("surface", "noise"), ("patch_based",)),
+    "patches.plain": Features("patches.plain", ("surface", "noise"), ("patch_based",)),
+    "table.unchanged": Features("table.unchanged", ("surface", "noise level")),
 }
 
 
 def find_features(name: str) -> Features:
-    """Return the function that a model names."""
-    if name not in KNOWN:
-        raise ValueError(f"There are no features called {name!r}. Known: {sorted(KNOWN)}.")
-    module, function = name.split(".")
-    return getattr(import_module(f"{__name__}.{module}"), function)
+    """Return the features that a model names."""
+    if name not in _KNOWN:
+        raise InputError(f"There are no features called {name!r}. Known: {sorted(_KNOWN)}.")
+    return _KNOWN[name]

@@ -12,11 +12,11 @@ import numpy as np
 BLOCK = 8
 """The side of a block, in pixels of the thumbnail."""
 
-STEP_SCALE = 10.0
-"""What a step in log brightness from block to block is multiplied by."""
+DIFFERENCE_SCALE = 10.0
+"""What a difference in log brightness from block to block is multiplied by."""
 
-STEPS = tuple(range(8))
-"""Along x and y: the steps of three quantiles, and the median slope within a block."""
+DIFFERENCES = tuple(range(8))
+"""Along x and y: the differences of three quantiles, and the median slope within a block."""
 
 LEVELS = tuple(range(8, 15))
 """Those quantiles, and the envelopes of the darkest and the brightest at two scales."""
@@ -33,7 +33,7 @@ _WIDEST_RANGE = 8.0  # Logarithms further than this from their mean are noise ab
 
 
 def statistics(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Return the `STEPS`, `LEVELS` and `TRAITS` of a log thumbnail, one for each block.
+    """Return the `DIFFERENCES`, `LEVELS` and `TRAITS` of a log thumbnail, one for each block.
 
     A first axis over several thumbnails is kept.
     """
@@ -46,8 +46,11 @@ def statistics(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
         quantiles = np.where(seen, quantiles, _weighted_blur(np.nan_to_num(quantiles), share, 1.0))
     low, lower, middle, upper, high = quantiles.clip(-_WIDEST_RANGE, _WIDEST_RANGE)
     levels = np.stack([low, middle, high])
-    steps = np.zeros((3, 2, *grid), np.float32)
-    steps[:, 0, ..., :-1], steps[:, 1, ..., :-1, :] = np.diff(levels), np.diff(levels, axis=-2)
+    differences = np.zeros((3, 2, *grid), np.float32)
+    differences[:, 0, ..., :-1], differences[:, 1, ..., :-1, :] = (
+        np.diff(levels),
+        np.diff(levels, axis=-2),
+    )
     slopes, roughness = _fine_detail(image)
     envelopes = [
         _weighted_blur(level, share * np.exp(sign * _ENVELOPE_POWER * level.astype(float)), reach)
@@ -57,8 +60,8 @@ def statistics(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
     y, x = np.meshgrid(*(np.linspace(-1, 1, size) for size in grid[-2:]), indexing="ij")
     spreads = np.stack([middle - low, high - middle, upper - lower])
     channels = [
-        np.arcsinh(STEP_SCALE * steps.reshape(-1, *grid)),
-        np.arcsinh(STEP_SCALE * slopes),
+        np.arcsinh(DIFFERENCE_SCALE * differences.reshape(-1, *grid)),
+        np.arcsinh(DIFFERENCE_SCALE * slopes),
         levels,
         envelopes,
         0.5 * np.log(np.concatenate([spreads, roughness]) * 10 + 0.04),
@@ -93,18 +96,18 @@ def _block_quantiles(
 
 
 def _fine_detail(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each block's median slopes; and its usual bend, sharpest bend and steepest slope.
+    """Return each block's median slopes; and its usual and top curvature and steepest slope.
 
     They are taken at half the resolution, which even small images have.
     """
     rows = image[..., ::2, :] + image[..., 1::2, :]
     half = 0.25 * (rows[..., ::2] + rows[..., 1::2])
-    across, down, bend = maps = np.full((3, *half.shape), np.nan, np.float32)
+    across, down, curvature = maps = np.full((3, *half.shape), np.nan, np.float32)
     across[..., 1:-1] = half[..., 2:] - half[..., :-2]
     down[..., 1:-1, :] = half[..., 2:, :] - half[..., :-2, :]
     centre = 2 * half[..., 1:-1, 1:-1]
-    bend[..., 1:-1, 1:-1] = np.abs(half[..., 1:-1, 2:] + half[..., 1:-1, :-2] - centre)
-    bend[..., 1:-1, 1:-1] += np.abs(half[..., 2:, 1:-1] + half[..., :-2, 1:-1] - centre)
+    curvature[..., 1:-1, 1:-1] = np.abs(half[..., 1:-1, 2:] + half[..., 1:-1, :-2] - centre)
+    curvature[..., 1:-1, 1:-1] += np.abs(half[..., 2:, 1:-1] + half[..., :-2, 1:-1] - centre)
     found = _block_quantiles(maps, BLOCK // 2, np.array([0, 0.5, 1], np.float32))[0]
     found[np.isnan(found)] = 0
     steepest = np.abs(found[:, :2]).max(axis=(0, 1))

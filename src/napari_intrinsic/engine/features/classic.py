@@ -11,15 +11,15 @@ _BLUR = 0.05
 
 
 def edges(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Give, for dx and then dy, the grey step, its size and the size of its chromatic part.
+    """Give, for dx and then dy, the grey difference, its size and the size of its chromatic part.
 
     A seventh channel is 1 if the plane has no colour at all.
     """
     channels, grey = [], brightness(observed)
     for derivative in GRADIENT:
-        steps = np.stack([derivative.respond(colour) for colour in observed])
-        step, chromatic = derivative.respond(grey), steps - steps.mean(axis=0)
-        channels += [step, np.abs(step), np.linalg.norm(chromatic, axis=0)]
+        differences = np.stack([derivative.respond(colour) for colour in observed])
+        difference, chromatic = derivative.respond(grey), differences - differences.mean(axis=0)
+        channels += [difference, np.abs(difference), np.linalg.norm(chromatic, axis=0)]
     colourless = np.ptp(observed, axis=0).max(initial=0, where=valid) == 0
     return np.stack([*channels, np.full(valid.shape, colourless)], dtype=np.float32)
 

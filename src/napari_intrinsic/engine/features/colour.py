@@ -1,6 +1,6 @@
-"""Features for surfaces: the steps in brightness and colour between neighbours.
+"""Features for surfaces: the differences in brightness and colour between neighbours.
 
-Steps are the same under any gain, and one that touches an invalid pixel is simply zero,
+Differences are the same under any gain, and one that touches an invalid pixel is simply zero,
 so nothing has to be painted into a mask.
 """
 
@@ -9,25 +9,25 @@ import numpy as np
 from napari_intrinsic.parallel import in_bands
 
 FEATURES = "colour.steps"
-"""How a model names `steps`."""
+"""How a model names `differences`."""
 
 VALUES = (0, 1)
-"""The steps in log brightness along x and y, from which the experts take the albedo's."""
+"""The differences in log brightness along x and y, from which the experts take the albedo's."""
 
-STEPS = (2, 3, 4, 5, 6, 7)
-"""The same steps and those of two chroma planes, compressed so that edges do not drown slopes."""
+DIFFERENCES = (2, 3, 4, 5, 6, 7)
+"""The same and those of two chroma planes, compressed so that edges do not drown slopes."""
 
 LEVELS = (8, 9, 10, 11)
 """Brightness, the two chroma planes, and a mark that tells invalid, grey and colour apart."""
 
-CHROMA = (*STEPS[2:], *LEVELS[1:3])
+CHROMA = (*DIFFERENCES[2:], *LEVELS[1:3])
 """The channels that are zero for a grey plane."""
 
 COUNT = 12
 
-_STEP_SCALES = (30.0, 40.0, 60.0)  # Steps are compressed from the inverse of these.
+_DIFFERENCE_SCALES = (30.0, 40.0, 60.0)  # Differences are compressed from the inverse of these.
 _CHROMA_FLOOR = 0.15  # Of the brightness. Keeps a nearly empty channel from dominating.
-_FAINT_COLOUR = 0.01  # A mean scaled step of chroma below this is rounding, not colour.
+_FAINT_COLOUR = 0.01  # A mean scaled difference of chroma below this is rounding, not colour.
 _LINES = 100  # Rows on which the colour is judged.
 
 
@@ -36,10 +36,10 @@ def brightness(observed: np.ndarray) -> np.ndarray:
     return observed[0] if len(observed) == 1 else np.log(np.exp(observed).mean(axis=0))
 
 
-def steps(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Return the `VALUES`, `STEPS` and `LEVELS` of a grey or colour log image."""
+def differences(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Return the `VALUES`, `DIFFERENCES` and `LEVELS` of a grey or colour log image."""
     features = np.empty((COUNT, *valid.shape), np.float32)
-    write_steps(observed, valid, colourfulness(observed, valid), features)
+    write_differences(observed, valid, colourfulness(observed, valid), features)
     return features
 
 
@@ -50,27 +50,31 @@ def colourfulness(observed: np.ndarray, valid: np.ndarray) -> float:
     lines = np.arange(0, len(valid), max(len(valid) // _LINES, 3))
     pairs = np.minimum(lines[:, None] + [0, 1], len(valid) - 1).ravel()
     features = np.empty((COUNT, len(pairs), valid.shape[1]), np.float32)
-    write_steps(observed[:, pairs], valid[pairs], 0, features)
-    chroma = np.abs(features[STEPS[2] : STEPS[-1] + 1, ::2]).mean() / (valid[lines].mean() or 1)
+    write_differences(observed[:, pairs], valid[pairs], 0, features)
+    chroma = np.abs(features[DIFFERENCES[2] : DIFFERENCES[-1] + 1, ::2]).mean() / (
+        valid[lines].mean() or 1
+    )
     return min(1.0, float(chroma) / _FAINT_COLOUR)
 
 
-def write_steps(observed: np.ndarray, valid: np.ndarray, colourful: float, out: np.ndarray) -> None:
-    """Write `steps` into the first channels of `out`, for a plane or a tile of one."""
+def write_differences(
+    observed: np.ndarray, valid: np.ndarray, colourful: float, out: np.ndarray
+) -> None:
+    """Write `differences` into the first channels of `out`, for a plane or a tile of one."""
 
     def band(rows: slice) -> None:
-        # A step down needs one more row.
+        # A difference down needs one more row.
         below, features = slice(rows.start, rows.stop + 1), out[:COUNT, rows]
         planes, inside, height = _opponents(observed[:, below]), valid[below], features.shape[1]
         across, down = (inside[:, 1:] & inside[:, :-1])[:height], inside[1:] & inside[:-1]
         for index, plane in enumerate(planes):
-            pair = features[STEPS[2 * index] :][:2]
+            pair = features[DIFFERENCES[2 * index] :][:2]
             pair[0, :, -1] = pair[1, -1] = 0
             np.multiply(np.diff(plane[:height]), across, out=pair[0, :, :-1])
             np.multiply(np.diff(plane, axis=0), down, out=pair[1, : len(down)])
             if index == 0:
                 features[: len(VALUES)] = pair
-            np.arcsinh(np.multiply(pair, _STEP_SCALES[index], out=pair), out=pair)
+            np.arcsinh(np.multiply(pair, _DIFFERENCE_SCALES[index], out=pair), out=pair)
             np.multiply(plane[:height], valid[rows], out=features[LEVELS[index]])
         if len(planes) == 1:
             features[list(CHROMA)] = 0

@@ -5,14 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_intrinsic.gui.layers.outputs import Outcome, Output, stretched
+from napari_intrinsic.errors import InputError, InputTypeError
+from napari_intrinsic.gui.layers.outputs import LayerSpec, Outcome, stretched
 from napari_intrinsic.gui.layers.overlays import Overlay, RasterOverlay, options_on_plane
 from napari_intrinsic.gui.layers.selection import Selection
 from napari_intrinsic.gui.layers.streaming import by_plane
-from napari_intrinsic.models import Model, ModelLike, resolve
-from napari_intrinsic.planes import Stack
-from napari_intrinsic.progress import span
-from napari_intrinsic.tasks.illumination.axes import (
+from napari_intrinsic.illumination.axes import (
     Index,
     PoolAxes,
     axes_by_name,
@@ -20,14 +18,17 @@ from napari_intrinsic.tasks.illumination.axes import (
     checked_axes,
     without,
 )
-from napari_intrinsic.tasks.illumination.correction import (
+from napari_intrinsic.illumination.correction import (
     correct_illumination,
     estimate_illumination,
 )
-from napari_intrinsic.tasks.illumination.flat import in_image_axes
-from napari_intrinsic.tasks.illumination.pooling import Fields, Pool
-from napari_intrinsic.tasks.illumination.profile import profiles
-from napari_intrinsic.tasks.illumination.thumbnail import read_thinned
+from napari_intrinsic.illumination.flat import in_image_axes
+from napari_intrinsic.illumination.pooling import Fields, Pool
+from napari_intrinsic.illumination.profile import profiles
+from napari_intrinsic.illumination.thumbnail import read_subsampled
+from napari_intrinsic.models import Model, ModelLike, resolve
+from napari_intrinsic.progress import span
+from napari_intrinsic.stacks import Stack
 
 
 def run(
@@ -74,11 +75,13 @@ def run(
         parts = by_plane(source, one_plane, mask=None if pooling else mask)
     black = source.look["contrast_limits"][0] if isinstance(dark, int | float) and not dark else 0
     look = source.look | stretched(parts["corrected"], black=black)
-    outputs = [Output("corrected", parts["corrected"], look, rgb=source.rgb)]
+    outputs = [LayerSpec("corrected", parts["corrected"], look, rgb=source.rgb)]
     if field is not None:
         return Outcome(outputs, extra=curves)
     light = parts["field"] if fields is None else fields.array()
-    shown = Output("field", light, stretched(light), visible=False, axes=without(axes, source.axes))
+    shown = LayerSpec(
+        "field", light, stretched(light), visible=False, axes=without(axes, source.axes)
+    )
     given = dark if isinstance(dark, int | float) else True
     return Outcome(
         [shown, *outputs],
@@ -91,7 +94,7 @@ def run(
 
 def _pooled(source: Selection, axes: Index, model: Model, mask: Any, dark: Any) -> Fields:
     def read(position: Index) -> tuple[NDArray, NDArray]:
-        return read_thinned(
+        return read_subsampled(
             source.data[position],
             channel_axis=source.channel_axis,
             dark=_frame(dark, source, position),
@@ -118,7 +121,7 @@ def _frame(option: Any, source: Selection, position: Index, axes: Index | None =
         ]
         return plane[..., 0] if source.rgb and plane.shape[-1] == 1 else plane
     if not isinstance(option, RasterOverlay):
-        raise TypeError(f"{option.name!r} must be an Image layer.")
+        raise InputTypeError(f"{option.name!r} must be an Image layer.")
     index: list[Any] = [at if isinstance(at, int) else slice(None) for at in source.region]
     lengths = dict(zip(source.axes, source.data.shape, strict=False))
     for axis, at in zip(source.axes, position, strict=False):
@@ -131,7 +134,7 @@ def _frame(option: Any, source: Selection, position: Index, axes: Index | None =
             index = []
             break
     if len(option.shape) > len(index):
-        raise ValueError(
+        raise InputError(
             f"The layer {option.name!r} has the shape {option.shape}, but {source.name!r} has "
             f"the shape {source.stack_shape + source.plane_shape}."
         )

@@ -8,13 +8,13 @@ import numpy as np
 from dask.base import tokenize
 from numpy.typing import NDArray
 
+from napari_intrinsic.decomposition.decompose import Noise, decompose
+from napari_intrinsic.decomposition.result import Decomposition
 from napari_intrinsic.gui.actions.denoise import describe_noise
-from napari_intrinsic.gui.layers.outputs import Outcome, Output, diverging, stretched
+from napari_intrinsic.gui.layers.outputs import LayerSpec, Outcome, diverging, stretched
 from napari_intrinsic.gui.layers.selection import Selection
 from napari_intrinsic.gui.layers.streaming import by_plane
 from napari_intrinsic.models import Model, ModelLike, resolve
-from napari_intrinsic.tasks.decompose import Noise, decompose
-from napari_intrinsic.tasks.decomposition import Decomposition
 
 # The experts' output is several times the image, so a larger one is not kept unasked.
 _MOST_PIXELS_KEPT = 8_000_000
@@ -86,15 +86,15 @@ def run(
     )
 
 
-def _outputs(source: Selection, model: Model, parts: dict[str, Any]) -> list[Output]:
+def _outputs(source: Selection, model: Model, parts: dict[str, Any]) -> list[LayerSpec]:
     shading, albedo, noise = parts["shading"], parts["albedo"], parts["noise"]
     black = source.look["contrast_limits"][0]
     # Uneven light varies so little that it would look flat on a scale from zero.
     darkest = np.inf if model.task == "illumination" else 0
     outputs = [
-        Output("shading", shading, stretched(shading, black=darkest)),
-        Output("albedo", albedo, source.look | stretched(albedo, black=black), rgb=source.rgb),
-        Output("noise", noise, diverging(noise), rgb=source.rgb, visible=False),
+        LayerSpec("shading", shading, stretched(shading, black=darkest)),
+        LayerSpec("albedo", albedo, source.look | stretched(albedo, black=black), rgb=source.rgb),
+        LayerSpec("noise", noise, diverging(noise), rgb=source.rgb, visible=False),
     ]
     for index, name in enumerate(model.constraints if "constraints" in parts else ()):
         values, weights = (parts[key][..., index, :, :] for key in ("constraints", "weights"))
@@ -102,7 +102,7 @@ def _outputs(source: Selection, model: Model, parts: dict[str, Any]) -> list[Out
             name = f"filter {index}"
         weight_look = stretched(weights, black=0) | {"colormap": "viridis"}
         outputs += [
-            Output(f"{name} constraint", values, diverging(values), visible=False),
-            Output(f"{name} weight", weights, weight_look, visible=False),
+            LayerSpec(f"{name} constraint", values, diverging(values), visible=False),
+            LayerSpec(f"{name} weight", weights, weight_look, visible=False),
         ]
     return outputs

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from napari_intrinsic.gui.layers.outputs import Outcome, Output
+from napari_intrinsic.gui.layers.outputs import LayerSpec, Outcome
 from napari_intrinsic.gui.layers.selection import Selection
 from napari_intrinsic.gui.layers.streaming import by_plane
 from napari_intrinsic.models import ModelLike, resolve
-from napari_intrinsic.tasks.denoise import separate_noise
+from napari_intrinsic.noise.denoise import separate_noise
 
 
 def run(
@@ -31,7 +31,7 @@ def run(
     )
     results = by_plane(source, lambda plane, _, mask: vars(separate(plane, mask=mask)), mask=mask)
     return Outcome(
-        [Output("denoised", results["clean"], source.look, rgb=source.rgb)],
+        [LayerSpec("denoised", results["clean"], source.look, rgb=source.rgb)],
         model,
         findings={"noise_profile": results["noise_profile"]},
         summary=describe_noise(results["noise_profile"]),

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import find_images
-from napari_intrinsic.gui.layers.outputs import Outcome, Output, stretched
+from napari_intrinsic.gui.layers.outputs import LayerSpec, Outcome, stretched
 from napari_intrinsic.gui.layers.overlays import Overlay, ShapesOverlay
 from napari_intrinsic.gui.layers.selection import Selection
 from napari_intrinsic.stereo.arguments import checked_plan
@@ -43,7 +44,7 @@ def run(
     The outcome's `extra` is the `StereoResult`.
     """
     if len(source.stack_shape) != 1:
-        raise ValueError(
+        raise InputError(
             f"Photometric stereo needs a stack with one plane for each light, but {source.name!r} "
             f"has the shape {source.data.shape} here. Open the photographs as a stack, with "
             "File ▸ Open Files as Stack; where it has more axes, fix them with region."
@@ -98,26 +99,26 @@ def _circle(sphere: Any) -> Any:
     corners = sphere.shapes[0][1][:, sphere.source.axes[-2:]]
     diameters = np.linalg.norm(corners[[1, 3]] - corners[0], axis=1)
     if diameters.max() > 1.15 * diameters.min():
-        raise ValueError(
+        raise InputError(
             f"The ellipse in {sphere.name!r} is no circle. Hold Shift while drawing it."
         )
     return (*corners.mean(axis=0), diameters.mean() / 2)
 
 
-def _images(source: Selection, surface: StereoResult, *, encoded: bool) -> list[Output]:
+def _images(source: Selection, surface: StereoResult, *, encoded: bool) -> list[LayerSpec]:
     plane = source.axes[-2:]
     albedo_look = stretched(surface.albedo, black=0) | {"gamma": _DISPLAY_GAMMA if encoded else 1}
     residual_look = stretched(surface.residual, black=0) | {"colormap": "inferno"}
     height_look = stretched(surface.height) | {"colormap": "viridis"}
     return [
-        Output("residual", surface.residual, residual_look, visible=False, axes=plane),
-        Output("height", surface.height, height_look, axes=plane),
-        Output("albedo", surface.albedo, albedo_look, rgb=source.rgb, axes=plane),
-        Output("normals", surface.normals, {"contrast_limits": (-1, 1)}, rgb=True, axes=plane),
+        LayerSpec("residual", surface.residual, residual_look, visible=False, axes=plane),
+        LayerSpec("height", surface.height, height_look, axes=plane),
+        LayerSpec("albedo", surface.albedo, albedo_look, rgb=source.rgb, axes=plane),
+        LayerSpec("normals", surface.normals, {"contrast_limits": (-1, 1)}, rgb=True, axes=plane),
     ]
 
 
-def _mesh(source: Selection, surface: StereoResult) -> Output:
+def _mesh(source: Selection, surface: StereoResult) -> LayerSpec:
     """Return the surface in world coordinates, standing on the first light's plane."""
     rows, columns, faces = mesh = mesh_over(surface.valid, _MOST_VERTICES)
     placement, plane = source.placement, list(source.axes[-2:])
@@ -134,4 +135,4 @@ def _mesh(source: Selection, surface: StereoResult) -> Output:
         **dict.fromkeys(("scale", "translate", "rotate", "shear", "affine")),
     }
     data = (vertices, faces, height)
-    return Output("surface", data, look, visible=False, axes=tuple(plane), layer_type="surface")
+    return LayerSpec("surface", data, look, visible=False, axes=tuple(plane), layer_type="surface")

@@ -17,7 +17,7 @@ _TAIL_PERCENT = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Output:
+class LayerSpec:
     """One layer to be.
 
     Attributes
@@ -58,7 +58,7 @@ class Outcome:
         Anything else that the action's own widget wants.
     """
 
-    outputs: list[Output]
+    outputs: list[LayerSpec]
     model: Any = None
     findings: Mapping[str, Any] = field(default_factory=dict)
     summary: str = ""
@@ -89,7 +89,7 @@ def _finite_sample(data: NDArray) -> NDArray:
     return finite if finite.size else np.zeros(1)
 
 
-def as_layer(output: Output, source: Selection, name: str, metadata: dict[str, Any]) -> Layer:
+def as_layer(output: LayerSpec, source: Selection, name: str, metadata: dict[str, Any]) -> Layer:
     """Make the layer for an output, lying on its source."""
     axes = source.axes if output.axes is None else output.axes
     placement, dropped = source.placement, 0

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image as Picture
 from PIL import ImageDraw
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.gui.layers.placement import Placement
 from napari_intrinsic.gui.layers.selection import Selection
 
@@ -60,7 +61,7 @@ class RasterOverlay(Overlay):
                 assert isinstance(taken, slice)
                 same_grid = step == 1 and np.isclose(self.mapping[axis, -1], taken.start)
                 if same_grid and self.shape[axis] < taken.stop:
-                    raise ValueError(
+                    raise InputError(
                         f"The layer {self.name!r} has the shape {self.shape}, which does not "
                         f"cover {self.source.name!r} with planes of {self.source.plane_shape}. "
                         "Choose a layer that was made for this image."

@@ -52,12 +52,12 @@ class _Level:
     stride: int
     dtype = np.dtype(np.float32)
 
-    def _thinned(self, array: NDArray) -> NDArray:
+    def _subsampled(self, array: NDArray) -> NDArray:
         return array[:: self.stride, :: self.stride]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._thinned(self.relighting.surface.albedo).shape
+        return self._subsampled(self.relighting.surface.albedo).shape
 
     @property
     def ndim(self) -> int:
@@ -76,10 +76,10 @@ class _Level:
             return self[:, :][index]
         state, surface = self.relighting, self.relighting.surface
         normals, albedo = (
-            self._thinned(part)[index[:2]] for part in (surface.normals, surface.albedo)
+            self._subsampled(part)[index[:2]] for part in (surface.normals, surface.albedo)
         )
         if not state.colour:
-            clay = np.float32(_CLAY * state.white) * self._thinned(surface.valid)[index[:2]]
+            clay = np.float32(_CLAY * state.white) * self._subsampled(surface.valid)[index[:2]]
             albedo = np.broadcast_to(clay.T, albedo.T.shape).T
         coat = state.gloss * state.white if state.gloss else None
         return shaded(normals, albedo, state.lamp, coat)[(..., *index[2:])]

@@ -11,6 +11,7 @@ import numpy as np
 from napari.components import Dims
 from napari.layers import Image
 
+from napari_intrinsic.errors import InputError, InputTypeError
 from napari_intrinsic.gui.layers.placement import Placement, unit_factors
 
 Region = tuple[int | slice, ...]
@@ -71,16 +72,16 @@ def select(
 ) -> Selection:
     """Select part of a layer. `process_layer` describes the arguments."""
     if not isinstance(layer, Image):
-        raise TypeError(f"Choose an Image layer, not {type(layer).__name__}.")
+        raise InputTypeError(f"Choose an Image layer, not {type(layer).__name__}.")
     levels = len(layer.level_shapes)
     if not isinstance(level, numbers.Integral) or not 0 <= level < levels:
-        raise ValueError(f"level must be from 0 to {levels - 1} for this layer, not {level!r}.")
+        raise InputError(f"level must be from 0 to {levels - 1} for this layer, not {level!r}.")
     array = layer.data[level] if layer.multiscale else layer.data
     region = _completed(region, array.shape[: layer.ndim])
     kept = [axis for axis, index in enumerate(region) if isinstance(index, slice)]
     plane = sorted(kept[-2:] if plane_axes is None else plane_axes)
     if len(plane) != 2 or len(set(plane) & set(kept)) != 2:
-        raise ValueError(
+        raise InputError(
             f"A plane needs two of the axes that region keeps, {kept}, but has the axes {plane}."
         )
     axes = [axis for axis in kept if axis not in plane] + plane
@@ -116,7 +117,7 @@ def _completed(region: Any, shape: tuple[int, ...]) -> Region:
     given[gap : gap + 1] = [slice(None)] * (len(shape) + 1 - len(given))
     misfit = f"region {region!r} does not fit a layer of shape {shape}"
     if len(given) != len(shape):
-        raise ValueError(f"{misfit}: it has too many axes.")
+        raise InputError(f"{misfit}: it has too many axes.")
     completed: list[int | slice] = []
     for index, length in zip(given, shape, strict=True):
         if isinstance(index, numbers.Integral) and -length <= int(index) < length:
@@ -124,7 +125,7 @@ def _completed(region: Any, shape: tuple[int, ...]) -> Region:
         elif isinstance(index, slice) and (taken := range(length)[index]) and taken.step > 0:
             completed.append(slice(taken.start, taken.stop, index.step))
         else:
-            raise ValueError(f"{misfit}: use indices inside it, and rising, non-empty slices.")
+            raise InputError(f"{misfit}: use indices inside it, and rising, non-empty slices.")
     return tuple(completed)
 
 
@@ -167,7 +168,7 @@ def region_on_screen(layer: Image, dims: Dims, level: int, longest: int) -> Regi
         first, last = layer.corner_pixels[:, axis] if dims.ndisplay == 2 else whole
         length = layer.level_shapes[level][axis]
         if first == last and length > 1:
-            raise ValueError("The image is out of view. Move it into view to preview it.")
+            raise InputError("The image is out of view. Move it into view to preview it.")
         start = math.floor(first * zoom[axis])
         stop = min(math.ceil((last + 1) * zoom[axis]), int(length))
         start += max(stop - start - longest, 0) // 2

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_intrinsic.errors import FileError
 from napari_intrinsic.gui.layers.overlays import options_on_plane
 from napari_intrinsic.gui.layers.selection import Selection
 from napari_intrinsic.parallel import in_order
-from napari_intrinsic.planes import require_memory
-from napari_intrinsic.planes.memory import memory_limit
+from napari_intrinsic.stacks import require_memory
+from napari_intrinsic.stacks.memory import memory_limit
 
 _MEMORY_SHARE = 0.25
 _LEAST_BYTES_PER_PIXEL = 32
@@ -59,7 +60,7 @@ def _room_for(results: Mapping[str, Any], stack_shape: tuple[int, ...]) -> dict[
     spill = size > _MEMORY_SHARE * memory_limit()
     # Writing to a mapped file on a full disk would kill the process.
     if spill and size > shutil.disk_usage(folder := tempfile.gettempdir()).free:
-        raise OSError(
+        raise FileError(
             f"The results need {size / 1e9:,.1f} GB, which neither the memory nor {folder} can "
             "spare. Process fewer planes, or use the napari-intrinsic command."
         )

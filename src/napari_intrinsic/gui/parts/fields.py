@@ -12,6 +12,8 @@ from napari.layers import Layer
 from napari.utils.events import EventedDict
 from qtpy.QtWidgets import QComboBox, QPushButton, QVBoxLayout, QWidget
 
+from napari_intrinsic.errors import InputError
+
 _FROM_FILE = "<file>"
 
 saved_models: EventedDict[Path, str] = EventedDict()
@@ -82,7 +84,7 @@ class NumberField(LineEdit):
             if math.isfinite(number := int(text) if whole else float(text)):
                 return number
         example = 1000 if whole else 12.5
-        raise ValueError(
+        raise InputError(
             f"{self.label} must be a number such as {example}, or empty, not {text!r}."
         )
 
@@ -129,7 +131,7 @@ class ModelChoice:
         if self.choice.value != _FROM_FILE:
             return self.choice.value
         if (path := chosen_path(self.file)) is None:
-            raise ValueError("Choose a model file, or another model.")
+            raise InputError("Choose a model file, or another model.")
         return str(path)
 
 

@@ -11,6 +11,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Shapes
 from qtpy.QtWidgets import QApplication, QFileDialog, QWidget
 
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.gui.layers.outputs import Outcome
 from napari_intrinsic.gui.layers.selection import displayed_axes, plane_on_screen, region_on_screen
 from napari_intrinsic.gui.layers.shown import grid_of, is_result, show_results
@@ -134,7 +135,7 @@ class LayerPanel(Panel):
     def source(self) -> Image:
         """Return the chosen layer, or fail if there is none."""
         if self.image.value is None:
-            raise ValueError("There is no image layer. Open an image, or use File ▸ Open Sample.")
+            raise InputError("There is no image layer. Open an image, or use File ▸ Open Sample.")
         return self.image.value
 
     def request(self, *, preview: bool = False) -> Request:
@@ -233,7 +234,7 @@ class LayerPanel(Panel):
 
     def _ask_to_save(self) -> None:
         if self.runner.busy:
-            raise ValueError("Wait for the run to end, or cancel it, before saving.")
+            raise InputError("Wait for the run to end, or cancel it, before saving.")
         if folder := QFileDialog.getExistingDirectory(self.native, "Save the results in"):
             self.save(folder)
 

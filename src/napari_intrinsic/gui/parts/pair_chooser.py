@@ -10,6 +10,7 @@ from magicgui.widgets import FileEdit, Widget
 from napari.layers import Image, Labels, Layer, Shapes
 
 import napari_intrinsic as ni
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.gui.layers.overlays import Overlay, laid_over
 from napari_intrinsic.gui.layers.selection import Selection, select
 from napari_intrinsic.gui.parts.fields import Choice, LayerChoice, chosen_path, side_by_side
@@ -90,10 +91,10 @@ class PairChooser:
     def _chosen(self) -> tuple[Image, Image, Layer | None]:
         image, truth = self.image.value, self.truth.value
         if image is None or truth is None or image is truth:
-            raise ValueError("Choose an image layer, and another layer that holds its truth.")
+            raise InputError("Choose an image layer, and another layer that holds its truth.")
         shapes = [tuple(layer.level_shapes[0].tolist()) for layer in (image, truth)]
         if shapes[0] != shapes[1]:
-            raise ValueError(
+            raise InputError(
                 f"The image {image.name!r} has the shape {shapes[0]}, but its truth "
                 f"{truth.name!r} has {shapes[1]}. They must match pixel for pixel."
             )
@@ -105,7 +106,7 @@ class PairChooser:
             folders = (self.image_folder, self.truth_folder, self.mask_folder)
             images, truth, masks = map(chosen_path, folders)
             if images is None or truth is None:
-                raise ValueError("Choose a folder of images, and a folder with their truth.")
+                raise InputError("Choose a folder of images, and a folder with their truth.")
             return lambda: ni.pairs_from_folders(images, truth, masks=masks)
         chosen = list(self._kept)
         if (not chosen or self.truth.value is not None) and self._chosen() not in chosen:

@@ -12,7 +12,7 @@ from napari_intrinsic.gui.parts.fields import Choice, LayerChoice, ModelChoice, 
 from napari_intrinsic.gui.parts.layer_panel import LayerPanel
 from napari_intrinsic.gui.parts.plot import LinePlot
 from napari_intrinsic.gui.scripting import Request
-from napari_intrinsic.tasks.illumination.axes import axes_by_name, axis_name, without
+from napari_intrinsic.illumination.axes import axes_by_name, axis_name, without
 
 
 class CorrectIlluminationWidget(LayerPanel):

@@ -10,6 +10,7 @@ from napari.layers import Labels, Layer, Points, Shapes, Surface
 from qtpy.QtWidgets import QFileDialog
 
 import napari_intrinsic as ni
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.gui.layers.outputs import METADATA_KEY, Outcome
 from napari_intrinsic.gui.layers.selection import displayed_axes, slider_index
 from napari_intrinsic.gui.layers.shown import results_of, show_results
@@ -168,9 +169,9 @@ class PhotometricStereoWidget(LayerPanel):
         }
 
     def _light_settings(self) -> dict[str, Any]:
-        def required(value: Any, mend: str) -> Any:
+        def required(value: Any, advice: str) -> Any:
             if value is None:
-                raise ValueError(mend)
+                raise InputError(advice)
             return value
 
         match self.origin.value, self.assumption.value:
@@ -179,15 +180,18 @@ class PhotometricStereoWidget(LayerPanel):
                     "lights": str(required(chosen_path(self.light_file), "Choose a light file."))
                 }
             case "sphere", _:
-                mend = "Add a Shapes layer, and draw a circle round the mirror sphere."
-                return {"sphere": required(self.sphere.value, mend)}
+                advice = "Add a Shapes layer, and draw a circle round the mirror sphere."
+                return {"sphere": required(self.sphere.value, advice)}
             case "last", _:
                 return {
                     "lights": required(self.surface, "There is no last run yet.").lights.tolist()
                 }
             case _, "albedo":
-                mend = "Add a Points layer, and mark six or more points of one material."
-                return {"equal_albedo": required(self.points.value, mend), "flip": self.flip.value}
+                advice = "Add a Points layer, and mark six or more points of one material."
+                return {
+                    "equal_albedo": required(self.points.value, advice),
+                    "flip": self.flip.value,
+                }
         return {"equal_lamps": self.assumption.value == "lamps", "flip": self.flip.value}
 
     def request(self, *, preview: bool = False) -> Request:

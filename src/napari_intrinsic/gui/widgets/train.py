@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from platformdirs import user_data_path
 
 import napari_intrinsic as ni
+from napari_intrinsic.errors import FileError, InputError
 from napari_intrinsic.gui.layers.outputs import METADATA_KEY
 from napari_intrinsic.gui.parts.fields import (
     Choice,
@@ -110,7 +111,7 @@ class TrainWidget(Panel):
     def run(self) -> None:
         """Start training."""
         if self._destination is not None:
-            raise ValueError("A model is being trained. Press Stop or Cancel first.")
+            raise InputError("A model is being trained. Press Stop or Cancel first.")
         read_pairs = self.pairs.reader()
         states: list[TrainingState] = []
         options = {
@@ -137,7 +138,7 @@ class TrainWidget(Panel):
         if path.is_dir():
             path /= f"my-{self._task}-model"
         if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-            raise OSError(f"The model cannot be saved in {path.parent}. Choose another folder.")
+            raise FileError(f"The model cannot be saved in {path.parent}. Choose another folder.")
         return path if path.suffix == ".npz" else path.with_name(f"{path.name}.npz")
 
     def stop(self) -> None:
@@ -187,10 +188,10 @@ class TrainWidget(Panel):
     def show_prototypes(self) -> None:
         """Add the sheet of prototypes as a layer."""
         if self._destination is not None:
-            raise ValueError("A model is being trained. Press Stop first.")
+            raise InputError("A model is being trained. Press Stop first.")
         model = self.model or self.start.value
         if model == _AFRESH:
-            raise ValueError("There is no model yet. Train one, or choose one to start from.")
+            raise InputError("There is no model yet. Train one, or choose one to start from.")
         self.runner.start(partial(_sheet, model), self._add_sheet)
 
     def _add_sheet(self, drawn: tuple[NDArray, str]) -> None:

@@ -1,0 +1,1 @@
+"""Split an image into shading, albedo and noise."""

@@ -1,0 +1,1 @@
+"""From constraints to an image, by weighted least squares."""

@@ -1,1 +1,0 @@
-"""The public jobs, one to a file."""
