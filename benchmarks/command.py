@@ -1,6 +1,6 @@
-"""What the command adds to the API: time per small file, and memory on a long stack.
+"""What the command adds to the API: time per small file, and memory on a long stack or a slide.
 
-Run ``python benchmarks/command.py time`` or ``python benchmarks/command.py memory``.
+Run ``python benchmarks/command.py time``, ``memory`` or ``slide``.
 Any options after ``memory`` go to ``decompose``. It needs 8 GB of temporary disk.
 """
 
@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import tifffile
+import zarr
 from PIL import Image
 from timing import best_time, noisy_mosaic, print_table, run_measured
 
@@ -54,15 +55,33 @@ def peak_memory(folder: Path, frames: int, choices: list[str]) -> float:
     return run_measured([sys.executable, "-m", "napari_intrinsic.cli", *arguments])[1] / 1e6
 
 
+def slide_rows(folder: Path) -> list[tuple[object, ...]]:
+    """Return the time and peak memory of each task on a Zarr plane of 100 megapixels."""
+    slide = zarr.create_array(
+        folder / "a.zarr", shape=(10_000,) * 2, chunks=(1024,) * 2, dtype="u2"
+    )
+    band = np.tile(np.clip(16 * noisy_mosaic(), 0, None).astype(np.uint16), (1, 10))[:, :10_000]
+    for top in range(0, 10_000, len(band)):
+        slide[top : top + len(band)] = band[: 10_000 - top]
+    rows = []
+    for task in (["denoise"], ["correct"], ["decompose", "--model", "illumination"]):
+        arguments = [*task, folder / "a.zarr", "-o", folder / "out"]
+        seconds, peak, _ = run_measured([sys.executable, "-m", "napari_intrinsic.cli", *arguments])
+        rows.append((" ".join(task), seconds, peak / 1e6))
+    return rows
+
+
 def main() -> None:
     """Print the table that the arguments ask for."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["time", "memory"])
+    parser.add_argument("what", choices=["time", "memory", "slide"])
     options, choices = parser.parse_known_args()
     with TemporaryDirectory() as name:
         if options.what == "time":
             rows = [time_per_file(Path(name), *size) for size in ((64, 40), (128, 20), (256, 10))]
             print_table(["File", "API, ms", "Command, ms", "Ratio"], rows)
+        elif options.what == "slide":
+            print_table(["Command", "Seconds", "Peak, MB"], slide_rows(Path(name)))
         else:
             peak_memory(Path(name), 1, choices)  # Compiling would add to the first peak.
             short, long = (peak_memory(Path(name), n, choices) for n in (10, 100))

@@ -22,7 +22,7 @@ def main() -> None:
     """Print what is measured without the correction and with it."""
     frames = uneven_cells()
     dark = ni.estimate_dark(frames)
-    corrected = ni.correct_illumination(frames, dark=dark)
+    corrected = ni.correct_illumination(frames, axes="TYX", dark=dark)
     print(f"The camera's offset is {dark:.0f}.")
     for name, stack in (("Before", frames - dark), ("After", corrected)):
         first = brightness_of_nuclei(stack[0])

@@ -19,8 +19,9 @@ from napari_intrinsic.models.model import Model
 from napari_intrinsic.models.shipped import FOLDER
 from napari_intrinsic.noise import spectrum
 from napari_intrinsic.noise.clipping import widen
-from napari_intrinsic.noise.patches import sample_tiles
+from napari_intrinsic.noise.patches import Census, draw_patches
 from napari_intrinsic.noise.profile import NoiseProfile, outline_profile
+from napari_intrinsic.noise.sample import Sample
 from napari_intrinsic.synthetic.grain import correlated_noise
 from napari_intrinsic.synthetic.patterns import log_uniform
 from napari_intrinsic.training.closed_loop import Example, fit
@@ -107,11 +108,11 @@ def measurements(images: CleanImages, rng: np.random.Generator, noisy: bool) -> 
     pair = expose(rng, clean).astype(np.float32)
     if camera and rng.random() < 0.15:
         pair = pair.mean(axis=1, keepdims=True)
-    outline, tiles = outline_profile(pair[0], np.ones(clean.shape[1:], bool))
-    if not len(tiles):
+    outline, patches = outline_profile(Sample.of(pair[0], np.ones(clean.shape[1:], bool)))
+    if not len(patches):
         return []
-    bounds, evidence = spectrum.describe(outline.stabilise(tiles, axis=1), outline.joint)
-    truth = true_bands(outline, pair, tiles.mean(axis=(1, 2, 3)).min()) / (1 if camera else 2)
+    bounds, evidence = spectrum.describe(outline.stabilise(patches, axis=1), outline.joint)
+    truth = true_bands(outline, pair, patches.mean(axis=(1, 2, 3)).min()) / (1 if camera else 2)
     weight = 1.0
     if expose is noiseless and not drawn:
         # A photograph's own grain is noise too, so only a large estimate is a mistake,
@@ -123,8 +124,9 @@ def measurements(images: CleanImages, rng: np.random.Generator, noisy: bool) -> 
 
 
 def true_bands(outline: NoiseProfile, pair: np.ndarray, darkest: float) -> np.ndarray:
-    """Measure the difference of two exposures, in tiles no darker than those surveyed."""
-    both = sample_tiles(np.concatenate(pair), np.ones(pair.shape[2:], bool), spectrum.TILE)
+    """Measure the difference of two exposures, in patches no darker than those surveyed."""
+    planes, valid = np.concatenate(pair), np.ones(pair.shape[2:], bool)
+    both = draw_patches(planes, valid, spectrum.PATCH, Census.of(planes, valid)).values
     both = widen(both, outline.limits)
     if not len(both := both[both.mean(axis=(1, 2, 3)) >= darkest]):
         return np.zeros((pair.shape[1], len(SHARES)))
@@ -167,7 +169,7 @@ def train(table: np.ndarray, seed: int, steps: int = 4000) -> Model:
         return Example(rows[:inputs] + jitter, rows[inputs:-1], np.ones((1, 512), bool))
 
     def huber(estimate: np.ndarray, example: Example) -> tuple[float, np.ndarray]:
-        error = estimate - np.tile(example.truth, (ENSEMBLE, 1, 1))
+        error = estimate - np.patch(example.truth, (ENSEMBLE, 1, 1))
         length = np.sqrt(error**2 + 0.04**2)
         # Too low an estimate leaves noise in, which costs more than a little too much smoothing.
         cost = np.where(error < 0, 1.4, 1.0)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from napari_intrinsic.cli import main
 from napari_intrinsic.gui.display import offscreen_problem, viewer_problem
 
 # Keeps the tests from reading or changing the user's napari preferences.
@@ -44,6 +45,35 @@ def pytest_pycollect_makemodule(module_path, parent):
     if module_path.is_relative_to(Path(__file__).with_name("gui")):
         return _NapariModule.from_parent(parent, path=module_path)
     return None
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    """Returns a call after which planes of over 40,000 pixels are too large to take whole."""
+    from napari_intrinsic.noise import removal
+    from napari_intrinsic.stacks import Tiling, planes, tiling
+
+    for colours in (1, 3):
+        monkeypatch.setitem(removal.TILING, colours, Tiling(160**2, 64, 32))
+
+    def shrink():
+        monkeypatch.setattr(tiling, "LARGEST_WHOLE", 40_000)
+        monkeypatch.setattr(Tiling.__new__, "__defaults__", (128**2, 0, 64))
+        monkeypatch.setattr(planes, "_SAMPLES_A_SIDE", 100)
+
+    return shrink
+
+
+@pytest.fixture
+def command(capsys):
+    """Run the command in this process, and return its status, output and error stream."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture

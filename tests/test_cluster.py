@@ -2,6 +2,9 @@
 
 import csv
 import runpy
+import subprocess
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import dask.array as da
@@ -12,7 +15,8 @@ from distributed import Client, LocalCluster
 from stereo_scenes import hills
 
 import napari_intrinsic as ni
-from napari_intrinsic.cli import main
+from napari_intrinsic.cli import cluster, main
+from napari_intrinsic.files.tiff import TiffWriter
 from napari_intrinsic.stereo import spool
 from napari_intrinsic.synthetic.stereo import dome
 
@@ -23,8 +27,8 @@ LAYERS = ("shading", "albedo", "noise")
 @pytest.fixture(scope="module")
 def address():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster:
-        yield cluster.scheduler_address
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as local:
+        yield local.scheduler_address
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +58,37 @@ def test_the_command_on_a_cluster_does_the_same_and_survives_a_bad_file(
     for name in LAYERS:
         saved = tifffile.imread(tmp_path / f"out/b_{name}.tif")
         np.testing.assert_allclose(saved, getattr(expected, name), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("victim", "message"),
+    [("workers", "Every worker of the cluster"), ("scheduler", "scheduler at")],
+)
+def test_a_cluster_that_dies_ends_the_command_with_a_message(
+    victim, message, command, tmp_path, monkeypatch
+):
+    tifffile.imwrite(tmp_path / "a.tif", np.ones((40, 32, 32)))
+    monkeypatch.setattr(cluster, "GRACE_SECONDS", 1)
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 2)
+    dask, file = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", file]
+    local += ["--dashboard-address", "127.0.0.1:0"]
+    with ExitStack() as running:
+        processes = {}
+        for name, arguments in (("scheduler", ["--port", "0"]), ("worker", ["--no-nanny"])):
+            child = subprocess.Popen([*dask, name, *local, *arguments], stderr=subprocess.DEVNULL)
+            processes[name] = running.enter_context(child)
+            running.callback(child.kill)
+        with Client(scheduler_file=str(file), set_as_default=False) as client:
+            address = client.scheduler.address
+        monkeypatch.setattr(
+            TiffWriter, "__setitem__", lambda *_: processes[victim.rstrip("s")].kill()
+        )
+        status, _, errors = command(
+            "denoise", tmp_path / "a.tif", "-o", tmp_path / "out", "--scheduler", address
+        )
+    assert (status, message in errors.splitlines()[-1], "Traceback" in errors) == (1, True, False)
+    assert not list((tmp_path / "out").iterdir())
 
 
 def test_the_measurement_example_finds_equal_discs_more_alike_in_the_albedo(tmp_path):

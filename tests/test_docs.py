@@ -6,6 +6,7 @@ import re
 import shlex
 from functools import partial
 from pathlib import Path
+from typing import Any, get_type_hints
 
 import numpy as np
 import pytest
@@ -104,6 +105,19 @@ def test_the_examples_in_a_docstring_hold(name):
     names = {"ni": ni, name: public}
     examples = doctest.DocTestParser().get_doctest(inspect.getdoc(public), names, name, None, 0)
     assert doctest.DocTestRunner().run(examples).failed == 0
+
+
+FUNCTIONS = [one for name in ni.__all__ if inspect.isfunction(one := getattr(ni, name))]
+
+
+@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
+def test_a_public_function_describes_and_types_every_parameter(function):
+    text, signature = inspect.getdoc(function), inspect.signature(function)
+    assert {"Parameters", "Returns", "Examples"} <= set(re.findall(r"(\w+)\n-{4,}", text))
+    section = text.partition("Parameters\n")[2].partition("Returns\n")[0]
+    described = re.findall(r"\w+", " ".join(re.findall(r"^(\w[\w, ]*)(?: :.*)?$", section, re.M)))
+    assert sorted(described) == sorted(signature.parameters)
+    assert Any not in get_type_hints(function).values()
 
 
 def test_the_page_on_the_api_lists_every_public_name():

@@ -1,7 +1,6 @@
 import threading
 import time
 from concurrent.futures import CancelledError
-from functools import partial
 
 import numpy as np
 import pytest
@@ -47,9 +46,9 @@ def test_small_planes_share_the_threads_and_are_read_only_a_little_ahead(pixels,
         allow_cancel()
         return index, worker_count()
 
-    calls = (read.append(index) or partial(work, index) for index in range(9))
+    items = (read.append(index) or index for index in range(9))
     with job(workers=8, progress=lambda _: reporters.add(threading.current_thread())):
-        for done, result in enumerate(in_order(calls, 9, pixels)):
+        for done, result in enumerate(in_order(work, items, 9, pixels)):
             assert result == (done, threads)
             assert len(read) == min(done + ahead, 9)
     assert reporters == {threading.current_thread()}
@@ -58,7 +57,7 @@ def test_small_planes_share_the_threads_and_are_read_only_a_little_ahead(pixels,
 def test_cancelling_stops_the_planes_that_are_under_way():
     started, stopped = threading.Event(), []
 
-    def endless():
+    def endless(_):
         try:
             started.set()
             while True:
@@ -72,7 +71,7 @@ def test_cancelling_stops_the_planes_that_are_under_way():
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt), job(workers=2, progress=cancel):
-        list(in_order([endless] * 5, 5, 100))
+        list(in_order(endless, range(5), 5, 100))
     assert 1 <= len(stopped) <= 2
 
 

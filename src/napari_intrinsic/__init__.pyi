@@ -10,9 +10,11 @@ from .files.reading import read_image as read_image
 from .files.reading import read_images as read_images
 from .files.reading import read_mask as read_mask
 from .files.writing import write_image as write_image
+from .illumination.correction import Corrected as Corrected
 from .illumination.correction import correct_illumination as correct_illumination
 from .illumination.correction import estimate_dark as estimate_dark
 from .illumination.correction import estimate_illumination as estimate_illumination
+from .illumination.correction import separate_illumination as separate_illumination
 from .models.file import load_model as load_model
 from .models.model import Model as Model
 from .noise.denoise import Denoised as Denoised

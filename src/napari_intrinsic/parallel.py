@@ -8,14 +8,15 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextvars import copy_context
-from functools import cache
-from typing import Self, TypeVar
+from contextvars import ContextVar, copy_context
+from functools import cache, partial
+from typing import Any, Self, TypeVar
 
 from napari_intrinsic.progress import allow_cancel, aside, report, share_of, worker_count
 
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _BAND_PIXELS = 2**18  # Few enough for the cache, and too many for the GIL to matter.
@@ -74,16 +75,25 @@ def in_bands(function: Callable[[slice], _Result], shape: tuple[int, ...]) -> li
     return in_threads(band, math.ceil(height / rows))
 
 
+Submit = Callable[[Callable[[Any], Any], Any], Callable[[], Any]]
+"""Starts a function of one item elsewhere, and returns the call that waits for its result."""
+
+cluster: ContextVar[Submit | None] = ContextVar("cluster", default=None)
+"""While this is set, `in_order` sends its items there, one at a time for each worker."""
+
+
 def planes_at_once(planes: int, pixels: int) -> int:
     """Say how many of some planes, of so many pixels each, are best worked on together."""
+    if cluster.get():
+        return min(planes, worker_count())
     return min(planes, worker_count(), _MOST_PLANES) if pixels <= _SMALL_PLANE else 1
 
 
 class ThreadPool:
-    """Threads that each take a plane. Leaving its ``with`` block cancels what is unfinished."""
+    """Threads that each take a plane or a file. Leaving the ``with`` block cancels the rest."""
 
     def __enter__(self) -> Self:
-        self._pool = ThreadPoolExecutor(_MOST_PLANES, thread_name_prefix="napari-intrinsic")
+        self._pool = ThreadPoolExecutor(_MOST_HELPERS, thread_name_prefix="napari-intrinsic")
         self._dismissed = threading.Event()
         return self
 
@@ -116,18 +126,24 @@ class ThreadPool:
         return result
 
 
-def in_order(calls: Iterable[Callable[[], _Result]], planes: int, pixels: int) -> Iterator[_Result]:
-    """Yield the result of a call for each plane, reporting the progress of all.
+def in_order(
+    function: Callable[[_Item], _Result], items: Iterable[_Item], count: int, pixels: int
+) -> Generator[_Result, None, None]:
+    """Yield the result of a function for each of so many planes, reporting the progress of all.
 
-    `calls` is consumed on this thread and only a little ahead, so it may read the planes.
+    `items` is consumed on this thread and only a little ahead, so it may read the planes.
     """
-    at_once, calls = planes_at_once(planes, pixels), iter(calls)
+    at_once, items, submit = planes_at_once(count, pixels), iter(items), cluster.get()
     started: deque[Callable[[], _Result]] = deque()
     with ThreadPool() as pool:
-        for done in range(planes):
-            with share_of(done, planes):
+        for done in range(count):
+            with share_of(done, count):
                 allow_cancel()
-                while len(started) < min(at_once, planes - done):
-                    started.append(pool.start(next(calls), at_once))
+                while len(started) < min(at_once, count - done):
+                    started.append(
+                        submit(function, next(items))
+                        if submit
+                        else pool.start(partial(function, next(items)), at_once)
+                    )
                 finished = [started.popleft()()]
             yield finished.pop()  # No name here keeps a large result alive.

@@ -10,6 +10,8 @@ import numpy as np
 
 from napari_intrinsic import __version__
 
+SOFTWARE = "napari-intrinsic"
+
 
 def provenance(
     task: str, settings: Mapping[str, Any], model_hash: str | None = None, **results: Any
@@ -27,21 +29,22 @@ def provenance(
     **results
         Further entries, such as the layer's name or the noise estimate.
     """
-    record = {"software": "napari-intrinsic", "version": __version__, "task": task}
-    return _plain({**record, "settings": settings, "model_hash": model_hash, **results})
+    record = {"software": SOFTWARE, "version": __version__, "task": task}
+    return plain({**record, "settings": settings, "model_hash": model_hash, **results})
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """Turn a value into what JSON can hold."""
     if hasattr(value, "digest"):
         return f"model {value.digest}"
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, np.generic | np.ndarray) and (value.ndim < 2 or value.dtype == object):
-        return _plain(value.tolist())
+        return plain(value.tolist())
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "shape"):

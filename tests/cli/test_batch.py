@@ -2,8 +2,6 @@
 
 import errno
 import tracemalloc
-from contextlib import contextmanager
-from functools import partial
 
 import numpy as np
 import pytest
@@ -11,24 +9,34 @@ import tifffile
 import typer
 from PIL import Image
 
+from napari_intrinsic import InputError
 from napari_intrinsic.cli import batch
-from napari_intrinsic.cli.compute import Computer
 from napari_intrinsic.cli.options import Batch
-from napari_intrinsic.cli.task import PlaneResult, Prepared, Task
-from napari_intrinsic.files import Geometry, ImageFile, read_image
+from napari_intrinsic.cli.task import Report, Task, arguments
+from napari_intrinsic.files import read_image
 from napari_intrinsic.files.tiff import TiffWriter
+from napari_intrinsic.stacks import COLOUR, Driver, Stack
 
 
-def halve_and_double(plane, channel_axis):
+def halve_and_double(piece):
+    plane, _ = piece.pixels()
     if plane.max() == 66:
-        raise ValueError("An unlucky plane.")
+        raise InputError("An unlucky plane.")
+    if plane.max() == 77:
+        plane.reshape(7)
     if plane.max() == 99:
         raise KeyboardInterrupt
-    return PlaneResult({"half": plane / 2, "double": plane * 2.0})
+    return {"half": plane / 2, "double": plane * 2}
+
+
+def scale(image, out):
+    stack = Stack.of(image.data, **arguments(image))
+    Driver(stack, {"half": COLOUR, "double": COLOUR}, out=out).map(halve_and_double)
+    return Report()
 
 
 def run(*inputs, output, **options):
-    task = Task("scale", ("half", "double"), halve_and_double, {"factor": 2}, "hash")
+    task = Task("scale", {"half": "half", "double": "double"}, scale, {"factor": 2}, "hash")
     try:
         batch.run_batch(task, Batch(list(inputs), output, **options))
     except typer.Exit as stop:
@@ -53,18 +61,6 @@ def contents(folder):
 
 def outputs(*stems):
     return {f"{stem}_{layer}.tif" for stem in stems for layer in ("half", "double")}
-
-
-@pytest.fixture(params=[1, 3])
-def _planes_under_way(request, monkeypatch):
-    @contextmanager
-    def computer(function, scheduler):
-        def start(capacity, *arguments, **keywords):
-            return partial(function, *arguments, **keywords)
-
-        yield Computer(start, lambda planes, pixels: request.param)
-
-    monkeypatch.setattr(batch, "computer", computer)
 
 
 def test_folders_are_mirrored_in_natural_order_and_no_output_replaces_another(tmp_path, capsys):
@@ -96,15 +92,15 @@ def test_results_inside_the_input_folder_are_not_taken_for_inputs(tmp_path, with
     assert contents(tmp_path / within) - {"a.png"} == outputs("a") | {"a_overview.png"}
 
 
-@pytest.mark.usefixtures("_planes_under_way")
-def test_failures_are_named_and_leave_nothing_while_the_rest_are_done(tmp_path, capsys):
+@pytest.mark.parametrize("workers", [1, 3])
+def test_failures_are_named_and_leave_nothing_while_the_rest_are_done(tmp_path, capsys, workers):
     folder = tmp_path / "in"
     save(folder / "1.tif", 1, 2)
     cut = save(folder / "2.tif", 1, 2, 3)
     cut.write_bytes(cut.read_bytes()[:700])
     save(folder / "3.tif", 1, 2, 66, 4, 5, 6, 7)
     save(folder / "4.tif", 3, 4)
-    assert run(folder, tmp_path / "absent.png", output=tmp_path / "out") == 1
+    assert run(folder, tmp_path / "absent.png", output=tmp_path / "out", workers=workers) == 1
     assert contents(tmp_path / "out") == outputs("1", "4")
     assert tifffile.imread(tmp_path / "out/4_double.tif")[:, 0, 0].tolist() == [6, 8]
     heading, *failures = capsys.readouterr().err.splitlines()
@@ -116,14 +112,14 @@ def test_failures_are_named_and_leave_nothing_while_the_rest_are_done(tmp_path, 
 def test_a_full_disk_fails_one_file_and_keeps_its_earlier_results(tmp_path, capsys, monkeypatch):
     source = save(tmp_path / "a.tif", 1, 2)
     run(source, output=tmp_path / "out")
-    write = TiffWriter.write
+    write = TiffWriter.__setitem__
 
     def write_until_full(self, index, plane):
-        if index == (1,):
+        if index[0] == 1:
             raise OSError(errno.ENOSPC, "No space left on device")
         write(self, index, plane)
 
-    monkeypatch.setattr(TiffWriter, "write", write_until_full)
+    monkeypatch.setattr(TiffWriter, "__setitem__", write_until_full)
     save(source, 7, 8)
     assert run(source, save(tmp_path / "b.png", 1), output=tmp_path / "out", overwrite=True) == 1
     assert "a.tif: No space left on device" in capsys.readouterr().err
@@ -131,28 +127,28 @@ def test_a_full_disk_fails_one_file_and_keeps_its_earlier_results(tmp_path, caps
     assert tifffile.imread(tmp_path / "out/a_double.tif").max() == 4
 
 
-@pytest.mark.usefixtures("_planes_under_way")
-def test_ctrl_c_leaves_only_whole_outputs_and_skip_existing_finishes(tmp_path):
+@pytest.mark.parametrize("workers", [1, 3])
+def test_ctrl_c_leaves_only_whole_outputs_and_skip_existing_finishes(tmp_path, workers):
     save(tmp_path / "in/a.tif", 1, 2)
     save(tmp_path / "in/b.tif", 1, 99)
-    assert run(tmp_path / "in", output=tmp_path / "out") == 130
+    assert run(tmp_path / "in", output=tmp_path / "out", workers=workers) == 130
     assert contents(tmp_path / "out") == outputs("a")
     # As after a kill: one output renamed, the other still under its hidden name.
     (tmp_path / "out/a_half.tif").rename(tmp_path / "out/.a_half.tif.partial")
-    (tmp_path / "out/a_double.tif").write_text("kept")
+    written = (tmp_path / "out/a_double.tif").stat().st_mtime_ns
     save(tmp_path / "in/b.tif", 1, 2)
     assert run(tmp_path / "in", output=tmp_path / "out", skip_existing=True) == 0
     assert contents(tmp_path / "out") == outputs("a", "b")
-    assert (tmp_path / "out/a_double.tif").read_text() == "kept"
+    assert (tmp_path / "out/a_double.tif").stat().st_mtime_ns == written
 
 
-def test_existing_output_is_replaced_only_with_overwrite(tmp_path, capsys):
-    source = save(tmp_path / "in/a.png", 4)
-    (tmp_path / "a_double.tif").write_text("mine")
-    assert run(source, output=tmp_path) == 1
+def test_an_earlier_result_is_replaced_only_with_overwrite(tmp_path, capsys):
+    run(source := save(tmp_path / "in/a.png", 1), output=tmp_path)
+    (tmp_path / "a_half.tif").unlink()
+    assert run(save(source, 4), output=tmp_path) == 1
     (message,) = capsys.readouterr().err.splitlines()
     assert "a_double.tif already exists. Pass --overwrite" in message
-    assert (tmp_path / "a_double.tif").read_text() == "mine"
+    assert tifffile.imread(tmp_path / "a_double.tif").max() == 2
     assert not (tmp_path / "a_half.tif").exists()
     assert run(source, output=tmp_path, overwrite=True) == 0
     assert tifffile.imread(tmp_path / "a_double.tif").max() == 8
@@ -193,20 +189,12 @@ def test_an_image_spread_over_several_files_is_processed_once(tmp_path, capsys):
     assert "1 of its 2 planes are missing" in capsys.readouterr().err
 
 
-def test_a_first_pass_can_feed_each_plane_and_save_a_layer_of_its_own(tmp_path, capsys):
-    def prepare(image):
-        mean = image.data[...].mean(axis=0)
-        layers = {"mean": ImageFile(mean, Geometry("YX"))}
-        return Prepared(lambda index: {"mean": mean}, layers, ("Pooled over T.",))
-
-    def subtract(plane, channel_axis, mean):
-        return PlaneResult({"rest": plane - mean, "mean": mean})
-
-    task = Task("centre", ("rest", "mean"), subtract, {}, prepare=prepare)
-    batch.run_batch(task, Batch([save(tmp_path / "a.tif", 1, 5)], tmp_path))
-    assert tifffile.imread(tmp_path / "a_rest.tif")[:, 0, 0].tolist() == [-2, 2]
-    np.testing.assert_array_equal(tifffile.imread(tmp_path / "a_mean.tif"), np.full((16, 20), 3))
-    assert "Pooled over T." in capsys.readouterr().out
+def test_a_bug_shows_its_traceback_and_a_users_error_does_not(tmp_path, capsys):
+    assert run(save(tmp_path / "a.png", 66), output=tmp_path) == 1
+    assert "Traceback" not in capsys.readouterr().err
+    assert run(save(tmp_path / "a.png", 77), save(tmp_path / "b.png", 1), output=tmp_path) == 1
+    assert "plane.reshape(7)" in capsys.readouterr().err
+    assert (tmp_path / "b_half.tif").exists()
 
 
 def test_memory_does_not_grow_with_the_length_of_a_stack(tmp_path):

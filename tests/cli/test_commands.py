@@ -8,9 +8,9 @@ import tifffile
 from PIL import Image
 
 import napari_intrinsic as ni
-from napari_intrinsic.engine import normal_equations
 from napari_intrinsic.models import resolve
 from napari_intrinsic.samples import noisy_photograph, photograph
+from napari_intrinsic.solver import normal_equations
 
 LAYERS = ("shading", "albedo", "noise")
 

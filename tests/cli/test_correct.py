@@ -23,8 +23,8 @@ def test_each_channel_gets_its_own_field_as_in_a_script(command, stack, tmp_path
     assert "One field for each C, pooled over T." in said
     corrected, field = (ni.read_image(tmp_path / f"a_{end}.tif") for end in ("corrected", "field"))
     assert (corrected.axes, field.axes, field.geometry.spacing["X"].size) == ("TCYX", "CYX", 0.5)
-    assert_allclose(corrected.data, ni.correct_illumination(stack, dark=9), rtol=1e-5)
-    assert_allclose(field.data, ni.estimate_illumination(stack, dark=9), rtol=1e-5)
+    assert_allclose(corrected.data, ni.correct_illumination(stack, axes="TCYX", dark=9), rtol=1e-5)
+    assert_allclose(field.data, ni.estimate_illumination(stack, axes="TCYX", dark=9), rtol=1e-5)
     assert field.provenance["model_hash"] == corrected.provenance["model_hash"] is not None
     with Image.open(tmp_path / "a_overview.png") as sheet:
         assert sheet.width > 4 * 480
@@ -60,10 +60,10 @@ def test_a_saved_field_is_matched_to_other_files_by_its_axes(command, stack, tmp
 
 
 def test_a_field_from_a_script_fits_the_channels(command, stack, tmp_path):
-    ni.write_image(field := tmp_path / "field.tif", ni.estimate_illumination(stack))
+    ni.write_image(field := tmp_path / "field.tif", ni.estimate_illumination(stack, axes="TCYX"))
     assert command("correct", tmp_path / "a.tif", "-o", tmp_path, "--field", field)[0] == 0
     corrected = tifffile.imread(tmp_path / "a_corrected.tif")
-    assert_allclose(corrected, ni.correct_illumination(stack), rtol=1e-5)
+    assert_allclose(corrected, ni.correct_illumination(stack, axes="TCYX"), rtol=1e-5)
 
 
 def test_a_folder_of_tiles_can_share_a_field_despite_a_bad_file(command, tmp_path):
@@ -76,7 +76,7 @@ def test_a_folder_of_tiles_can_share_a_field_despite_a_bad_file(command, tmp_pat
     assert "bad.tif" in errors
     assert tifffile.imread(tmp_path / "out/field.tif").shape == SHAPE
     corrected = tifffile.imread(tmp_path / "out/1_corrected.tif")
-    assert_allclose(corrected, ni.correct_illumination(stack)[1], rtol=1e-5)
+    assert_allclose(corrected, ni.correct_illumination(stack, pool_axes=0)[1], rtol=1e-5)
 
 
 def test_files_of_different_sizes_cannot(command, tmp_path):
@@ -90,6 +90,6 @@ def test_files_of_different_sizes_cannot(command, tmp_path):
 
 def test_the_camera_offset_is_offered(command, tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", uneven_cells())
-    said = command("correct", tmp_path / "a.tif", "-o", tmp_path)[1]
+    said = command("correct", tmp_path / "a.tif", "-o", tmp_path, "--axes", "TYX")[1]
     offered = said.partition("dark level of ")[2].split()[0].rstrip(".")
     assert float(offered) == pytest.approx(100, abs=2)

@@ -12,11 +12,12 @@ from skimage import data
 import napari_intrinsic as ni
 from napari_intrinsic import parallel
 from napari_intrinsic.decomposition import prediction
-from napari_intrinsic.engine import normal_equations
 from napari_intrinsic.engine.experts import Mixture, window
 from napari_intrinsic.models import resolve
 from napari_intrinsic.models.baselines import retinex
 from napari_intrinsic.noise import removal
+from napari_intrinsic.solver import normal_equations
+from napari_intrinsic.stacks import Tiling
 
 split = partial(ni.decompose, noise="off")
 GREY = np.maximum(data.camera()[100:180, 200:290], 1)
@@ -161,7 +162,7 @@ def test_memory_stays_under_a_hundred_bytes_a_pixel(monkeypatch):
     ni.decompose(image[:200, :200])
     # A sixteenth of the size at which the bound holds gets tiles to match.
     monkeypatch.setattr(prediction, "_TILE_VALUES", prediction._TILE_VALUES // 24)
-    monkeypatch.setattr(removal, "_TILE_PIXELS", {1: removal._TILE_PIXELS[1] // 16})
+    monkeypatch.setattr(removal, "TILING", {1: Tiling(removal.TILING[1].most_pixels // 16, 64, 32)})
     tracemalloc.start()
     ni.decompose(image, workers=2)
     peak = tracemalloc.get_traced_memory()[1]

@@ -8,7 +8,7 @@ from scipy import ndimage
 from skimage import data, transform
 
 import napari_intrinsic as ni
-from napari_intrinsic.decomposition.drift import cell_means, drift
+from napari_intrinsic.decomposition.drift import block_means, drift
 from napari_intrinsic.metrics import score_surface
 from napari_intrinsic.synthetic.scenes import render_scene
 
@@ -53,7 +53,7 @@ def test_an_evenly_lit_texture_stays_even_over_a_long_way():
 def test_only_a_slope_that_the_image_lacks_counts_as_drift():
     slope = np.tile(np.linspace(-1, 1, 400, dtype=np.float32), (200, 1))
     usable = np.ones(slope.shape, bool)
-    cells = cell_means(slope[None], usable)
+    cells = block_means(slope[None], usable)
     steeper, reverse, gentler = (cells * [[[factor]], [[1]]] for factor in (2, -1, 0.5))
     assert np.abs(drift(slope, steeper, usable)).max() < 1e-4
     np.testing.assert_allclose(drift(slope, reverse, usable), slope, atol=0.08)

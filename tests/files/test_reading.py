@@ -8,6 +8,8 @@ from huge_files import WRITERS
 from PIL import Image, ImageOps
 
 from napari_intrinsic.files import Step, open_images, read_image, read_images, read_mask
+from napari_intrinsic.files.tiff_pages import Pages
+from napari_intrinsic.stacks import tiling
 
 
 def picture(*shape, dtype=np.uint8):
@@ -204,3 +206,25 @@ def test_missing_and_foreign_files_are_named(tmp_path):
         read_image(tmp_path / "text.png")
     with pytest.raises(OSError, match="CIELAB"):
         read_image(tiff(tmp_path, picture(4, 4, 3), photometric="cielab"))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"byteorder": ">"},
+        {"compression": "zlib", "rowsperstrip": 7},
+        {"compression": "zlib", "tile": (16, 16), "planarconfig": "separate"},
+        {"truncate": True},
+    ],
+)
+def test_a_window_of_a_large_page_is_that_of_the_whole(tmp_path, monkeypatch, layout, orientation):
+    stored = np.random.default_rng(0).integers(0, 999, (2, 40, 50, 3), np.uint16)
+    stored = np.moveaxis(stored, -1, 1) if "planarconfig" in layout else stored
+    tags = [("Orientation", "H", 1, orientation, False)]
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", extratags=tags, **layout)
+    whole = read_image(tmp_path / "a.tif").data
+    monkeypatch.setattr(tiling, "LARGEST_WHOLE", 100)
+    monkeypatch.delattr(Pages, "_decode")
+    with open_images(tmp_path / "a.tif") as [image]:
+        np.testing.assert_array_equal(image.data[1, 5:22, 30:, :], whole[1, 5:22, 30:])

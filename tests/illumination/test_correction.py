@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from uneven_light import SHAPE, cells, error, frames, light
 
 import napari_intrinsic as ni
-from napari_intrinsic.illumination.axes import axes_by_name
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +101,7 @@ def test_colour_shares_one_field_and_loses_its_alpha(image, field):
 
 def test_a_stack_shares_one_field_so_bleaching_survives():
     stack = frames(5) * 0.8 ** np.arange(5)[:, None, None]
-    gains = ni.correct_illumination(stack) / stack
+    gains = ni.correct_illumination(stack, axes="TYX") / stack
     assert_allclose(gains, np.broadcast_to(gains[0], gains.shape), rtol=1e-5)
     assert error(1 / gains[0], light()) < 0.015
 
@@ -110,7 +109,7 @@ def test_a_stack_shares_one_field_so_bleaching_survives():
 def test_axes_that_are_not_pooled_keep_their_own_fields():
     lights = [light(), light(centre=(-0.4, 0.4))]
     stack = np.stack([frames(3, each) for each in lights], axis=1)
-    found = ni.estimate_illumination(stack)
+    found = ni.estimate_illumination(stack, axes="TCYX")
     assert found.shape == (2, *SHAPE)
     assert max(map(error, found, lights)) < 0.02
     assert_array_equal(ni.estimate_illumination(stack.swapaxes(0, 1), pool_axes=-3), found)
@@ -123,7 +122,9 @@ def test_axes_that_are_not_pooled_keep_their_own_fields():
 
 def test_blank_frames_do_not_dilute_the_field():
     stack = np.concatenate([frames(2), np.zeros((1, *SHAPE)), np.full((1, *SHAPE), 9)])
-    assert_allclose(ni.estimate_illumination(stack), ni.estimate_illumination(frames(2)), rtol=1e-5)
+    assert_allclose(
+        *(ni.estimate_illumination(one, pool_axes=0) for one in (stack, frames(2))), rtol=1e-5
+    )
 
 
 def test_a_measured_flat_field_loses_the_dark_frame_and_keeps_the_units():
@@ -163,7 +164,7 @@ def test_a_saved_field_gives_the_same_result_later(image, field, tmp_path):
         ({"field": np.full(SHAPE, 90), "dark": 100}, "nowhere above"),
         ({"field": "flat.tif"}, "read_image"),
         ({"pool_axes": 1}, "before the plane"),
-        ({"pool_axes": "T"}, "pool_axes must be"),
+        ({"pool_axes": "T"}, "before the plane"),
         ({"model": "surface"}, "illumination model"),
     ],
 )
@@ -225,17 +226,20 @@ def test_other_stacks_do_not(case):
         ni.estimate_dark(100 + stacks[case])
 
 
-@pytest.mark.parametrize(
-    ("names", "shape", "pooled"),
-    [
-        ("TZC", (9, 4, 2), (0, 1)),
-        ("C", (3,), ()),
-        ("Q", (3,), (0,)),
-        (["Channel", "time"], (20, 3), (1,)),
-        ("QQ", (3, 50), (1,)),
-        ("TQ", (2, 3), (0,)),
-        ("QQ", (20, 30), (0, 1)),
-    ],
-)
-def test_channels_are_never_pooled(names, shape, pooled):
-    assert axes_by_name(names, shape) == pooled
+@pytest.mark.parametrize(("shape", "own"), [((2, 3), (3,)), ((2, 2), (2,)), ((9, 12), (12,))])
+def test_a_field_for_each_channel_fits_an_unnamed_stack(shape, own):
+    field = np.random.default_rng(0).uniform(0.5, 2, (*own, 5, 6))
+    assert_allclose(
+        ni.correct_illumination(np.ones((*shape, 5, 6)), field=field)[1], 1 / field, 1e-6
+    )
+
+
+def test_but_is_never_spread_over_time():
+    with pytest.raises(ValueError, match="The field has the shape"):
+        ni.correct_illumination(np.ones((2, 3, 5, 6)), field=np.ones((2, 5, 6)), axes="TCYX")
+
+
+def test_a_large_flat_field_is_scaled_as_a_whole(small_tiles):
+    small_tiles()
+    flat = 100 + 3000 * light((300, 280))
+    assert_allclose(ni.correct_illumination(flat, field=zarr.array(flat), dark=100), 3000, 1e-5)

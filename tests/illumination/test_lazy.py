@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from uneven_light import SHAPE, cells, frames, light
 
 import napari_intrinsic as ni
-from napari_intrinsic.illumination import lazy
+from napari_intrinsic.stacks import Tiling, tiling
 
 
 class Reads:
@@ -40,10 +40,10 @@ def test_any_chunking_gives_the_arrays_of_a_plain_call(pool_axes):
 
 def test_nothing_is_read_until_asked_and_then_each_plane_once():
     reads = Reads(frames(5), (1, -1, -1))
-    field = ni.estimate_illumination(reads.array)
+    field = ni.estimate_illumination(reads.array, pool_axes=0)
     own = ni.correct_illumination(reads.array, pool_axes=())
     assert reads.count == 0
-    assert_allclose(field.compute(), ni.estimate_illumination(frames(5)), rtol=1e-5)
+    assert_allclose(field.compute(), ni.estimate_illumination(frames(5), pool_axes=0), rtol=1e-5)
     assert reads.count == 5
     own[2].compute()
     ni.correct_illumination(reads.array, field=light())[3].compute()
@@ -64,7 +64,8 @@ def test_frames_are_not_held_while_their_field_is_estimated():
 
 
 def test_a_huge_plane_is_corrected_in_tiles_with_no_seams(monkeypatch):
-    monkeypatch.setattr(lazy, "_LARGEST_WHOLE", 10**6)
+    monkeypatch.setattr(tiling, "LARGEST_WHOLE", 10**6)
+    monkeypatch.setattr(Tiling.__new__, "__defaults__", (300**2, 0, 100))
     image = (np.tile(cells(), (14, 11)) * light((2100, 2090))).astype(np.float32)
     reads = Reads(image, 300)
     corrected = ni.correct_illumination(reads.array)
@@ -79,5 +80,7 @@ def test_a_huge_plane_is_corrected_in_tiles_with_no_seams(monkeypatch):
 def test_the_graph_runs_on_a_cluster():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=1, processes=True, **options) as cluster, Client(cluster):
-        corrected = ni.correct_illumination(da.from_array(frames(3), (1, 90, 90))).compute()
-    assert_allclose(corrected, ni.correct_illumination(frames(3)), rtol=1e-5)
+        corrected = ni.correct_illumination(
+            da.from_array(frames(3), (1, 90, 90)), axes="TYX"
+        ).compute()
+    assert_allclose(corrected, ni.correct_illumination(frames(3), axes="TYX"), rtol=1e-5)

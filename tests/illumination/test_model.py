@@ -72,7 +72,7 @@ def test_cells_that_never_move_stay_out_of_the_field():
 
 
 def test_the_worked_example_finds_every_nucleus_and_keeps_the_bleaching(capsys):
-    runpy.run_path(Path(__file__).parents[3] / "examples/correct_and_measure.py")["main"]()
+    runpy.run_path(Path(__file__).parents[2] / "examples/correct_and_measure.py")["main"]()
     offset, before, after, bleaching = capsys.readouterr().out.splitlines()
     assert float(offset.split()[-1]) == pytest.approx(100, abs=2)
     assert "48 objects" not in before

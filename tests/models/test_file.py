@@ -55,6 +55,16 @@ def test_a_file_of_format_version_1_still_opens():
     np.testing.assert_allclose([values.sum(), weights.sum()], model.info["sums"], rtol=1e-4)
 
 
+def test_a_trait_is_stored_and_is_the_usual_one_in_older_files(tmp_path):
+    usual = resolve("surface")
+    assert (usual.drifts, usual.unshuffled, resolve("noise").unshuffled) == (True, False, True)
+    replace(usual, drifts=False).save(tmp_path / "a.npz")
+    steady = ni.load_model(tmp_path / "a.npz")
+    assert (steady.drifts, steady.tiled, steady.digest == usual.digest) == (False, True, False)
+    with pytest.raises(ValueError, match="does not suit"):
+        replace(usual, unshuffled=True)
+
+
 def test_the_digest_follows_the_arrays_and_not_the_notes(model):
     stage = model.stages[0]
     assert replace(model, info={}).digest == model.digest

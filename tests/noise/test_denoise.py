@@ -1,12 +1,14 @@
 import dask.array as da
 import numpy as np
 import pytest
+import zarr
 from skimage import data, draw
 from skimage.metrics import peak_signal_noise_ratio
 from skimage.restoration import denoise_nl_means
 
 import napari_intrinsic as ni
 from napari_intrinsic.noise import removal
+from napari_intrinsic.stacks import Tiling
 
 CLEAN = data.camera()[64:321, 100:401].astype(np.float32)
 NOISY = np.random.default_rng(0).normal(CLEAN, 20).astype(np.float32)
@@ -117,9 +119,18 @@ def test_tiles_leave_no_seams(monkeypatch, colour):
     image = data.astronaut()[:420, 100:260] if colour else data.camera()[:420, 100:260]
     counts, axis = np.random.default_rng(0).poisson(image / 4), -1 if colour else None
     whole = ni.separate_noise(counts, channel_axis=axis)
-    monkeypatch.setattr(removal, "_TILE_PIXELS", {1: 160**2, 3: 160**2})
+    monkeypatch.setattr(removal, "TILING", dict.fromkeys([1, 3], Tiling(160**2, 64, 32)))
     tiled = ni.denoise(counts, channel_axis=axis, workers=1)
     np.testing.assert_allclose(tiled, whole.clean, atol=0.005 * whole.noise_profile.sigma)
+
+
+def test_a_specimen_is_measured_wherever_it_lies_on_an_empty_slide(small_tiles):
+    slide = np.zeros((3000, 3000), np.float32)
+    slide[1000:1060, 2000:2060] = np.random.default_rng(0).normal(100, 5, (60, 60))
+    whole = ni.estimate_noise(slide)
+    assert np.sqrt(whole.curves[0].variance(100)) == pytest.approx(5, rel=0.1)
+    small_tiles()
+    assert ni.estimate_noise(zarr.array(slide)) == whole
 
 
 def test_each_plane_of_a_lazy_stack_is_treated_on_its_own(blind):

@@ -6,9 +6,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
 from skimage import data
 
-from napari_intrinsic.engine import normal_equations
 from napari_intrinsic.engine.constraints import GRADIENT, constraint_filters
 from napari_intrinsic.progress import job
+from napari_intrinsic.solver import normal_equations
 from napari_intrinsic.solver.reconstruct import LeastSquares, Tie, reconstruct
 
 PHOTOGRAPH = data.camera()[100:, 150:] / 255

@@ -1,32 +1,29 @@
-"""Stream every plane of every file through a task.
-
-Planes are read, computed and written in order, with a bounded number under way. One file's
-failure discards that file's outputs and leaves the others alone.
-"""
+"""Take every file of a run through a task. One file's failure leaves the others alone."""
 
 import math
-import os
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import typer
 
 from napari_intrinsic.cli import console
-from napari_intrinsic.cli.compute import Computer, computer
-from napari_intrinsic.cli.naming import find_inputs
+from napari_intrinsic.cli.cluster import connected
+from napari_intrinsic.cli.naming import Inputs, find_inputs
 from napari_intrinsic.cli.options import Batch
-from napari_intrinsic.cli.outputs import Outputs, output_paths
-from napari_intrinsic.cli.task import PlaneResult, Prepared, Task
-from napari_intrinsic.errors import ExistingFileError, InputError
+from napari_intrinsic.cli.task import OVERVIEW, Task
+from napari_intrinsic.errors import USER_ERRORS, ClusterError, InputError
 from napari_intrinsic.files import ImageFile, open_images
-from napari_intrinsic.progress import job, report, share_of, span
-from napari_intrinsic.stacks import require_memory
+from napari_intrinsic.files.results import Results, digest
+from napari_intrinsic.parallel import ThreadPool, planes_at_once
+from napari_intrinsic.progress import job, share_of
 
-_LEAST_BYTES_PER_PIXEL = 24
+_FEW_PLANES = 16  # A file with more keeps all workers busy by itself.
 
 
 @dataclass
@@ -34,28 +31,26 @@ class _File:
     """One input on its way through the run."""
 
     path: Path
-    share: tuple[float, float]
-    outputs: ExitStack = field(default_factory=ExitStack)
+    opened: ExitStack = field(default_factory=ExitStack)
+    images: list[tuple[ImageFile, dict[str, Path]]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     sigmas: list[float] = field(default_factory=list)
     planes: int = 0
-    written: int = 0
     failure: str | None = None
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """Make any error this file's failure, instead of the end of the run."""
+        """Make an error this file's failure, instead of the end of the run."""
         try:
             yield
+        except (ClusterError, CancelledError):
+            raise
         except Exception as error:
+            if not isinstance(error, USER_ERRORS):
+                console.show_traceback(error)
             cause = console.explain(error)
             named = cause.startswith(f"Cannot read {self.path}")
-            self.failure = self.failure or (cause if named else f"{self.path}: {cause}")
-            self.discard(error)
-
-    def discard(self, error: BaseException) -> None:
-        with suppress(OSError):
-            self.outputs.__exit__(type(error), error, None)
+            self.failure = cause if named else f"{self.path}: {cause}"
 
     def summary(self) -> str:
         if self.failure or not self.planes:
@@ -67,105 +62,41 @@ class _File:
         return f"{done}, noise sigma {' to '.join(extremes)}"
 
 
-@dataclass(frozen=True)
-class _Plane:
-    """A plane that is being computed."""
-
-    file: _File
-    outputs: Outputs
-    index: tuple[int, ...]
-    pixels: np.ndarray
-    result: Callable[[], PlaneResult]
-
-
 class _Run:
-    def __init__(self, task: Task, batch: Batch, computer: Computer, files: list[_File]) -> None:
-        self._task, self._batch, self._computer, self._files = task, batch, computer, files
-        self._queue: deque[_Plane | _File] = deque()
-        self._under_way = self._closed = 0
-        self._capacity = 1
+    def __init__(self, task: Task, batch: Batch, inputs: Inputs) -> None:
+        self._task, self._batch, self._stems = task, batch, inputs.stems
+        self._read = inputs.protected | {path.resolve() for path in task.files.values()}
         self._claimed: set[Path] = set()
         self._parts: dict[Path, Path] = {}
+        self.failures: list[str] = []
 
-    def start(self, file: _File, stem: Path) -> None:
-        """Set a file's planes going, finishing earlier ones to make room."""
-        with file.guarded(), open_images(file.path) as images:
-            wanted = self._wanted(file, images, stem)
-            file.planes = sum(math.prod(image.stack_shape) for image, _ in wanted)
-            for image, outputs in wanted:
-                prepared = self._prepare(file, image, outputs)
-                planes = file.planes + len(self._files) - 1
-                self._capacity = self._computer.capacity(planes, math.prod(image.plane_shape))
-                for index in np.ndindex(image.stack_shape):
-                    self.finish(leaving=self._capacity - 1)
-                    if file.failure:
-                        break
-                    self._start_plane(file, image, outputs, prepared, index)
-        self._queue.append(file)
-        self.finish(leaving=self._capacity - 1)
+    def go(self, pool: ThreadPool) -> None:
+        """Open the files in order, and work on as many at once as keep the workers busy."""
+        started: deque[tuple[int, _File, int, Callable[[], None]]] = deque()
+        for number, path in enumerate(self._stems):
+            file = _File(path)
+            with file.guarded():
+                self._open(file)
+            at_once = self._at_once(file)
+            while started and len(started) >= min(at_once, started[0][2]):
+                self._finish(*started.popleft())
+            started.append((number, file, at_once, pool.start(partial(self._work, file), at_once)))
+            if at_once == 1:
+                self._finish(*started.popleft())
+        while started:
+            self._finish(*started.popleft())
 
-    def _start_plane(
-        self,
-        file: _File,
-        image: ImageFile,
-        outputs: Outputs,
-        prepared: Prepared,
-        index: tuple[int, ...],
-    ) -> None:
-        pixels, keywords = image.data[index], prepared.arguments(index)
-        result = self._computer.start(self._capacity, pixels, image.channel_axis, **keywords)
-        self._queue.append(_Plane(file, outputs, index, pixels, result))
-        self._under_way += 1
+    def _at_once(self, file: _File) -> int:
+        planes = sum(math.prod(image.stack_shape) for image, _ in file.images)
+        pixels = max((math.prod(image.plane_shape) for image, _ in file.images), default=0)
+        at_once = planes_at_once(len(self._stems), pixels)
+        return at_once if planes <= max(_FEW_PLANES, at_once) else 1
 
-    def finish(self, leaving: int) -> None:
-        """Write results, oldest first, until only `leaving` planes are under way."""
-        while self._queue and (self._under_way > leaving or isinstance(self._queue[0], _File)):
-            item = self._queue.popleft()
-            if isinstance(item, _File):
-                self._close(item)
-                continue
-            self._under_way -= 1
-            if not item.file.failure:
-                self._write(item)
-
-    def _prepare(self, file: _File, image: ImageFile, outputs: Outputs) -> Prepared:
-        if self._task.prepare is None or file.failure:
-            return Prepared()
-        # The first pass takes half of the file's share of the bar.
-        start, stop = file.share
-        file.share = ((start + stop) / 2, stop)
-        with span(start, file.share[0]):
-            prepared = self._task.prepare(image)
-        file.notes += prepared.notes
-        outputs.write_whole(prepared.layers)
-        return prepared
-
-    def _write(self, plane: _Plane) -> None:
-        file = plane.file
-        with file.guarded(), span(*file.share), share_of(file.written, file.planes):
-            result = plane.result()
-            plane.outputs.write(plane.index, plane.pixels, result)
-            report(1.0)
-            file.written += 1
-            if result.noise_profile is not None:
-                file.sigmas.append(result.noise_profile.sigma)
-
-    def _close(self, file: _File) -> None:
-        with file.guarded():
-            file.outputs.close()
-        self._closed += 1
-        # A lone file's failure is said once, by the summary.
-        if len(self._files) > 1 or not file.failure:
-            line = f"[{self._closed}/{len(self._files)}] {file.path}: {file.summary()}."
-            console.say(" ".join([line, *dict.fromkeys(file.notes)]))
-
-    def _wanted(
-        self, file: _File, images: list[ImageFile], stem: Path
-    ) -> list[tuple[ImageFile, Outputs]]:
-        """Pair each image that still needs work with its outputs, or refuse the file."""
+    def _open(self, file: _File) -> None:
+        """Pair each image of a file with the names of its outputs."""
+        images, stem = file.opened.enter_context(open_images(file.path)), self._stems[file.path]
         if len(images) > 1:
             file.notes.append(f"It has {len(images)} series, each with outputs of its own.")
-        wanted = []
         for number, image in enumerate(images, 1):
             owners = {self._parts.setdefault(part.resolve(), file.path) for part in image.parts}
             if others := owners - {file.path}:
@@ -173,66 +104,103 @@ class _Run:
                 continue
             file.notes += image.notes
             own_stem = Path(f"{stem}_series{number}") if len(images) > 1 else stem
-            if paths := self._claim(output_paths(self._task, self._batch, own_stem)):
-                height, width = image.plane_shape
-                needed = height * width * _LEAST_BYTES_PER_PIXEL
-                require_memory(needed, f"A plane of {height} × {width} pixels", "Crop it.")
-                overwrite = self._batch.overwrite
-                wanted.append(
-                    (image, Outputs(self._task, file.path, image, paths, file.outputs, overwrite))
-                )
-        return wanted
+            paths = _output_paths(self._task.layers.values(), self._batch, own_stem)
+            if clash := self._claimed.intersection(paths.values()):
+                raise InputError(f"{min(clash)} is the result of another file. Rename one of them.")
+            self._claimed.update(paths.values())
+            file.images.append((with_axes(image, self._batch.axes), paths))
 
-    def _claim(self, paths: dict[str, Path]) -> dict[str, Path]:
-        """Return the outputs to write, having checked that they replace nothing unasked."""
-        if clash := self._claimed.intersection(paths.values()):
-            raise InputError(f"{min(clash)} is the result of another file. Rename one of them.")
-        self._claimed.update(paths.values())
-        existing = [path for path in paths.values() if os.path.lexists(path)]
-        if self._batch.skip_existing:
-            return {name: path for name, path in paths.items() if path not in existing}
-        if existing and not self._batch.overwrite:
-            raise ExistingFileError(
-                f"{existing[0]} already exists. Pass --overwrite to replace it, "
-                "or --skip-existing to keep it."
-            )
-        return paths
+    def _work(self, file: _File) -> None:
+        with file.guarded(), file.opened:
+            if file.failure or not file.images:
+                return
+            parts = sorted({part for image, _ in file.images for part in image.parts})
+            record = self._task.record(file.path.name, source=digest(parts or [file.path]))
+            for number, (image, paths) in enumerate(file.images):
+                results = Results(paths, record, self._batch.existing, self._read, file.path)
+                with share_of(number, len(file.images)):
+                    report = self._task.write(image, results)
+                if report is not None:
+                    file.planes += math.prod(image.stack_shape)
+                    file.notes.append(report.note)
+                    file.sigmas += [one.sigma for one in np.ravel([report.noise_profile]) if one]
+
+    def _finish(self, number: int, file: _File, _: int, wait: Callable[[], None]) -> None:
+        count = len(self._stems)
+        with share_of(number, count):
+            wait()
+        self.failures += [file.failure] if file.failure else []
+        # A lone file's failure is said once, by the summary.
+        if count > 1 or not file.failure:
+            line = f"[{number + 1}/{count}] {file.path}: {file.summary()}."
+            console.say(" ".join([line, *filter(None, dict.fromkeys(file.notes))]))
+
+    def name_failures(self) -> None:
+        several = len(self._stems) > 1
+        if self.failures and several:
+            console.complain(f"{len(self.failures)} of {len(self._stems)} files failed:")
+        for failure in self.failures:
+            console.complain(f"  {failure}" if several else f"Error: {failure}")
 
 
-def run_batch(task: Task, batch: Batch) -> None:
-    """Process every input, then name each failure and exit with status 1 if there was one."""
-    endings = [path.name for path in output_paths(task, batch, Path("x")).values()]
-    inputs = find_inputs(batch.inputs, batch.output, [ending[1:] for ending in endings])
+def with_axes(image: ImageFile, axes: str | None) -> ImageFile:
+    """Give an image's stack axes the letters that ``--axes`` has for them."""
+    if axes is None:
+        return image
+    own, letters = image.geometry.stack_axes, axes.upper().removesuffix("S").removesuffix("YX")
+    if len(letters) != len(own) or not set(letters) <= set("TZCPQ"):
+        raise InputError(
+            f"--axes {axes} must have one of T, Z, C, P or Q for each axis before YX, but the "
+            f"image has the axes {image.axes} and the shape {image.data.shape}."
+        )
+    return replace(image, geometry=image.geometry.with_axes(letters + image.axes[len(own) :]))
+
+
+def _output_paths(layers: Collection[str], batch: Batch, stem: Path) -> dict[str, Path]:
+    extensions = dict.fromkeys(layers, str(batch.format)) | ({OVERVIEW: "png"} if batch.png else {})
+    return {name: batch.output / f"{stem}_{name}.{end}" for name, end in extensions.items()}
+
+
+def inputs_of(batch: Batch, layers: Collection[str]) -> Inputs:
+    """Find the images of a run, and say what is left out."""
+    endings = [f"_{name}.{kind}" for name in layers for kind in ("tif", "zarr")]
+    inputs = find_inputs(batch.inputs, batch.output, [*endings, f"_{OVERVIEW}.png"])
     if inputs.ignored:
         kinds = ", ".join(sorted({path.suffix or path.name for path in inputs.ignored})[:8])
         console.say(f"Ignoring {console.counted(len(inputs.ignored), 'other file')}: {kinds}")
-    count = len(inputs.stems)
-    files = [_File(path, (n / count, (n + 1) / count)) for n, path in enumerate(inputs.stems)]
+    if inputs.results:
+        count = console.counted(len(inputs.results), "earlier result")
+        console.say(f"Passing over {count}, such as {min(inputs.results)}")
+    return inputs
+
+
+@contextmanager
+def running(batch: Batch) -> Iterator[ThreadPool]:
+    """Show a progress bar, and compute where the options say."""
+    with (
+        ThreadPool() as pool,  # Left last, so that no thread still waits for a cluster.
+        console.progress_bar() as progress,
+        job(workers=batch.workers, progress=progress),
+        connected(batch.scheduler) if batch.scheduler else nullcontext(),
+    ):
+        yield pool
+
+
+def run_batch(task: Task, batch: Batch, inputs: Inputs | None = None) -> None:
+    """Process every input, then name each failure and exit with status 1 if there was one."""
+    run = _Run(task, batch, inputs or inputs_of(batch, task.layers.values()))
+    was_there = batch.output.exists()
     try:
-        with (
-            computer(task.process, batch.scheduler) as where,
-            console.progress_bar() as progress,
-            job(workers=batch.workers, progress=progress),
-        ):
-            run = _Run(task, batch, where, files)
-            for file in files:
-                run.start(file, inputs.stems[file.path])
-            run.finish(leaving=0)
-    except KeyboardInterrupt as interrupt:
-        for file in files:
-            file.discard(interrupt)
-        _name_failures(files)
+        with running(batch) as pool:
+            run.go(pool)
+    except KeyboardInterrupt:
         console.complain("Stopped. Add --skip-existing to go on from here.")
         raise typer.Exit(130) from None
-    if _name_failures(files):
+    finally:
+        run.name_failures()
+        if not was_there:
+            with suppress(OSError):  # It goes only if nothing came of the run.
+                batch.output.rmdir()
+    if run.failures:
         raise typer.Exit(1)
     console.say(f"The results are in {batch.output}")
-
-
-def _name_failures(files: list[_File]) -> bool:
-    failures = [file.failure for file in files if file.failure]
-    if failures and len(files) > 1:
-        console.complain(f"{len(failures)} of {len(files)} files failed:")
-    for failure in failures:
-        console.complain(f"  {failure}" if len(files) > 1 else f"Error: {failure}")
-    return bool(failures)

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
@@ -11,7 +12,7 @@ from tqdm import tqdm
 from napari_intrinsic.errors import USER_ERRORS
 
 # Faults that matter become errors of ours. The rest are remarks on harmless oddities.
-_CHATTY_LOGGERS = ("tifffile", "imagecodecs")
+_CHATTY_LOGGERS = ("tifffile", "imagecodecs", "distributed.client", "distributed.core")
 
 
 def say(text: str) -> None:
@@ -42,14 +43,27 @@ def explain(error: BaseException) -> str:
     return text if isinstance(error, USER_ERRORS) else f"{type(error).__name__}: {text}"
 
 
+def show_traceback(error: BaseException) -> None:
+    """Print what a report of a bug needs."""
+    for line in "".join(traceback.format_exception(error)).splitlines():
+        complain(line)
+
+
 def counted(count: int, noun: str) -> str:
     """Return "1 file" or "2 files"."""
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
 class _Notices(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        complain(record.getMessage())
+        # Each of a thousand like files would give the same warning.
+        if (text := record.getMessage()) not in self._said:
+            self._said.add(text)
+            complain(text)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ def correct(
         typer.Option(
             metavar="AXES|none",
             help="The axes along which planes share a field, such as T or TZ, or none for a "
-            "field for each plane. auto is all but the channels.",
+            "field for each plane. auto is all but those that are or may be channels.",
         ),
     ] = "auto",
     together: Annotated[
@@ -34,6 +34,7 @@ def correct(
         str, typer.Option(metavar="NAME|FILE", help="illumination, or a model file.")
     ] = "illumination",
     mask: options.Mask = None,
+    axes: options.Axes = None,
     format: options.OutputFormat = options.Format.tif,
     png: options.Png = False,
     overwrite: options.Overwrite = False,
@@ -46,26 +47,18 @@ def correct(
     Writes float32 NAME_corrected.tif, which is (image - dark) / field, and NAME_field.tif.
     A stack shares one field for each channel. --png also plots the brightness before and after.
     """
-    batch = options.Batch(inputs, output, format, png, overwrite, skip_existing, workers, scheduler)
+    batch = options.Batch(
+        inputs, output, format, png, overwrite, skip_existing, workers, scheduler, axes
+    )
     if together and (field or pool.lower() == "none"):
         raise typer.BadParameter("--together goes with neither --field nor --pool none.")
 
-    from napari_intrinsic.cli.batch import run_batch
     from napari_intrinsic.cli.correcting import Correction
-    from napari_intrinsic.cli.frames import dark_level, mask_plane
-    from napari_intrinsic.files import read_image
+    from napari_intrinsic.cli.frames import Frames
     from napari_intrinsic.models import resolve
 
+    settings: dict[str, Any] = {"field": field, "pool": pool, "model": model, "mask": mask}
+    settings |= {"dark": dark, "together": together, "axes": axes}
     found = resolve(model, "illumination")
-    correction = Correction(found, pool, mask_plane(mask), dark_level(dark), png)
-    settings: dict[str, Any] = {
-        "field": field,
-        "pool": pool,
-        "model": model,
-        "mask": mask,
-        "dark": dark,
-        "together": together,
-    }
-    if together:
-        field = correction.save_shared_field(batch, settings)
-    run_batch(correction.task(read_image(field) if field else None, settings), batch)
+    with Frames() as frames:
+        Correction(found, frames.mask(mask), frames.dark(dark), settings, frames).run(batch)

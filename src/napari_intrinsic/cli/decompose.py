@@ -1,19 +1,12 @@
 """``napari-intrinsic decompose``."""
 
 import enum
-from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import napari_intrinsic as ni
 from napari_intrinsic.cli import options
-from napari_intrinsic.cli.task import PlaneResult, Task
-
-if TYPE_CHECKING:
-    import numpy as np
-
-LAYERS = ("shading", "albedo", "noise")
 
 
 class Norm(enum.StrEnum):
@@ -46,6 +39,7 @@ def decompose(
     whole_edges: Annotated[
         bool, typer.Option("--whole-edges", help="Give each edge wholly to shading or to albedo.")
     ] = False,
+    axes: options.Axes = None,
     format: options.OutputFormat = options.Format.tif,
     png: options.Png = False,
     overwrite: options.Overwrite = False,
@@ -58,22 +52,30 @@ def decompose(
     Writes float32 NAME_shading.tif, NAME_albedo.tif and NAME_noise.tif, such that
     image = dark + shading * albedo + noise. Subfolders are mirrored.
     """
-    batch = options.Batch(inputs, output, format, png, overwrite, skip_existing, workers, scheduler)
+    batch = options.Batch(
+        inputs, output, format, png, overwrite, skip_existing, workers, scheduler, axes
+    )
     level = noise if noise in ("auto", "off") else options.amount(noise, "--noise")
 
     from napari_intrinsic.cli.batch import run_batch
-    from napari_intrinsic.cli.frames import dark_level, mask_plane
+    from napari_intrinsic.cli.frames import Frames
+    from napari_intrinsic.cli.task import Report, Task, arguments
     from napari_intrinsic.models import resolve
 
     found = resolve(model, "surface", "illumination")
     settings: dict[str, Any] = {"noise": level, "norm": str(norm), "whole_edges": whole_edges}
-    process = partial(
-        _process, model=found, mask=mask_plane(mask), dark=dark_level(dark), **settings
-    )
-    settings |= {"model": model, "mask": mask, "dark": dark}
-    run_batch(Task("decompose", LAYERS, process, settings, found.digest), batch)
+    with Frames() as frames:
+        given: dict[str, Any] = settings | {
+            "model": found,
+            "mask": frames.mask(mask),
+            "dark": frames.dark(dark),
+        }
 
+        def call(image: Any, out: Any) -> Report:
+            return Report(
+                ni.decompose(image.data, out=out, **arguments(image), **given).noise_profile
+            )
 
-def _process(plane: "np.ndarray", channel_axis: int | None, **settings: Any) -> PlaneResult:
-    result = ni.decompose(plane, channel_axis=channel_axis, **settings)
-    return PlaneResult({name: getattr(result, name) for name in LAYERS}, result.noise_profile)
+        layers = {name: name for name in ("shading", "albedo", "noise")}
+        settings |= {"model": model, "mask": mask, "dark": dark, "axes": axes}
+        run_batch(Task("decompose", layers, call, settings, found.digest, frames.paths), batch)

@@ -42,14 +42,16 @@ def _new_folder() -> Path:
 
 
 def _write_demo(output: Path, overwrite: bool) -> None:
-    from PIL import Image
+    import imagecodecs
 
-    from napari_intrinsic.files.atomic import atomic_path
+    from napari_intrinsic.files.records import png_with_record
+    from napari_intrinsic.files.results import Results
+    from napari_intrinsic.provenance import provenance
     from napari_intrinsic.samples import grainy_photograph
 
-    source = output / "photograph.png"
-    options.refuse_existing(source, overwrite)
-    with atomic_path(source) as partial:
-        Image.fromarray(grainy_photograph()).save(partial, format="PNG")
+    source, record = output / "photograph.png", provenance("demo", {}, inputs={})
+    with Results({"": source}, record, "overwrite" if overwrite else "refuse").staged() as hidden:
+        png = bytes(imagecodecs.png_encode(grainy_photograph()))
+        hidden[""].write_bytes(png_with_record(png, record))
     decompose([source], output, png=True, overwrite=overwrite)
     console.say(f"Look at {output / 'photograph_overview.png'}")

@@ -1,15 +1,11 @@
 """``napari-intrinsic denoise``."""
 
-from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+import napari_intrinsic as ni
 from napari_intrinsic.cli import options
-from napari_intrinsic.cli.task import PlaneResult, Task
-
-if TYPE_CHECKING:
-    import numpy as np
 
 
 def denoise(
@@ -35,6 +31,7 @@ def denoise(
         str, typer.Option(metavar="NAME|FILE", help="noise, or a model file from train.")
     ] = "noise",
     mask: options.Mask = None,
+    axes: options.Axes = None,
     format: options.OutputFormat = options.Format.tif,
     png: options.Png = False,
     overwrite: options.Overwrite = False,
@@ -47,26 +44,28 @@ def denoise(
     Writes float32 NAME_denoised.tif in the input's units, and prints each file's noise level.
     Subfolders are mirrored.
     """
-    batch = options.Batch(inputs, output, format, png, overwrite, skip_existing, workers, scheduler)
+    batch = options.Batch(
+        inputs, output, format, png, overwrite, skip_existing, workers, scheduler, axes
+    )
 
     from napari_intrinsic.cli.batch import run_batch
-    from napari_intrinsic.cli.frames import mask_plane
+    from napari_intrinsic.cli.frames import Frames
+    from napari_intrinsic.cli.task import Panels, Report, Task, arguments
     from napari_intrinsic.models import resolve
+
+    def removed(_: Any, panels: Panels) -> Panels:
+        return {"noise": panels["image"] - panels["denoised"]}
 
     found = resolve(model, "noise")
     settings: dict[str, Any] = {"sigma": sigma, "strength": strength}
-    process = partial(_process, show_noise=png, model=found, mask=mask_plane(mask), **settings)
-    settings |= {"model": model, "mask": mask}
-    run_batch(Task("denoise", ("denoised",), process, settings, found.digest), batch)
+    with Frames() as frames:
+        given: dict[str, Any] = settings | {"model": found, "mask": frames.mask(mask)}
 
+        def call(image: Any, out: Any) -> Report:
+            result = ni.separate_noise(image.data, out=out, **arguments(image), **given)
+            return Report(result.noise_profile)
 
-def _process(
-    plane: "np.ndarray", channel_axis: int | None, *, show_noise: bool, **settings: Any
-) -> PlaneResult:
-    from napari_intrinsic.noise.denoise import separate_noise
-
-    result = separate_noise(plane, channel_axis=channel_axis, **settings)
-    layers = {"denoised": result.clean}
-    if show_noise:
-        layers["noise"] = (plane if channel_axis is None else plane[..., :3]) - result.clean
-    return PlaneResult(layers, result.noise_profile)
+        settings |= {"model": model, "mask": mask, "axes": axes}
+        layers = {"clean": "denoised"}
+        task = Task("denoise", layers, call, settings, found.digest, frames.paths, {}, removed)
+        run_batch(task, batch)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.files.finding import is_image, is_zarr, walk
+from napari_intrinsic.files.records import earlier_results, read_record
 
 
 @dataclass(frozen=True)
@@ -20,21 +21,30 @@ class Inputs:
         For each image, in order, the start of its outputs' paths within the output folder.
     ignored : list of Path
         The other files of the folders.
+    results : set of Path
+        Earlier results among the images, which are passed over.
+    protected : set of Path
+        The resolved paths of the images, and of every file that was named.
     """
 
     stems: dict[Path, Path]
     ignored: list[Path]
+    results: set[Path]
+    protected: set[Path]
 
 
 def find_inputs(arguments: Sequence[Path], output: Path, endings: Collection[str]) -> Inputs:
-    """List the images that the arguments name, without results of an earlier, like run."""
+    """List the images that the arguments name, without earlier results."""
     relative: dict[Path, Path] = {}
     ignored: list[Path] = []
+    results: set[Path] = set()
     for argument in arguments:
         if argument.is_dir() and not is_zarr(argument):
             found = _outside(output, argument)
             ignored += [path for path in found if not is_image(path)]
-            relative |= {path: path.relative_to(argument) for path in found if is_image(path)}
+            images = list(filter(is_image, found))
+            results |= earlier_results(images)
+            relative |= {path: path.relative_to(argument) for path in images if path not in results}
         else:
             relative[argument] = Path(_absolute(argument).name)
     # One file may be named twice, as itself and through its folder.
@@ -42,13 +52,19 @@ def find_inputs(arguments: Sequence[Path], output: Path, endings: Collection[str
     if len(set(relative.values())) < len(relative):
         common = os.path.commonpath(map(_absolute, relative))
         relative = {path: _absolute(path).relative_to(common) for path in relative}
-    results = _results(relative.values(), _absolute(output), endings)
-    relative = {path: name for path, name in relative.items() if _absolute(path) not in results}
+    # A shell's wildcard names the results of the last run too.
+    own = _results(relative.values(), _absolute(output), endings)
+    results |= {path for path in relative if _absolute(path) in own and read_record(path)}
+    protected = {path.resolve() for path in relative}
+    relative = {path: name for path, name in relative.items() if path not in results}
     if not relative:
+        beside = ", beside earlier results" * bool(results)
         raise InputError(
-            f"There is no PNG, JPEG, BMP, TIFF or OME-Zarr in {', '.join(map(str, arguments))}."
+            f"There is no PNG, JPEG, BMP, TIFF or OME-Zarr in {', '.join(map(str, arguments))}"
+            f"{beside}."
         )
-    return Inputs(dict(zip(relative, _distinct_stems(relative.values()), strict=True)), ignored)
+    stems = dict(zip(relative, _distinct_stems(relative.values()), strict=True))
+    return Inputs(stems, ignored, results, protected)
 
 
 def _absolute(path: Path) -> Path:

@@ -4,11 +4,12 @@ import enum
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_intrinsic.errors import ExistingFileError
+if TYPE_CHECKING:
+    from napari_intrinsic.files.results import Existing
 
 
 class Format(enum.StrEnum):
@@ -36,11 +37,23 @@ Mask = Annotated[
 Dark = Annotated[
     str, typer.Option(metavar="NUMBER|FILE", help="The camera's offset, or a frame with no light.")
 ]
+Axes = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LETTERS",
+        help="Name the axes where the files do not, as in TZCYX: time, depth, channel, position.",
+    ),
+]
 OutputFormat = Annotated[Format, typer.Option("--format", help="Write TIFF or OME-Zarr.")]
 Png = Annotated[bool, typer.Option("--png", help="Also write a side-by-side PNG to look at.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing results.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace earlier results, and nothing else.")
+]
 SkipExisting = Annotated[
-    bool, typer.Option("--skip-existing", help="Keep existing results, to resume a run.")
+    bool,
+    typer.Option(
+        "--skip-existing", help="Keep results of the same input and options, to resume a run."
+    ),
 ]
 Workers = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Threads to use. [default: all cores]")
@@ -62,17 +75,18 @@ class Batch:
     skip_existing: bool = False
     workers: int | None = None
     scheduler: str | None = None
+    axes: str | None = None
 
     def __post_init__(self) -> None:
-        check_output(self.output, self.overwrite, self.skip_existing)
+        if self.overwrite and self.skip_existing:
+            raise typer.BadParameter("Choose either --overwrite or --skip-existing.")
+        if self.output.exists() and not self.output.is_dir():
+            raise typer.BadParameter(f"{self.output} is a file, not a folder.", param_hint="-o")
 
-
-def check_output(folder: Path, overwrite: bool, skip_existing: bool) -> None:
-    """Refuse an output folder that is a file, and two rules for existing results."""
-    if overwrite and skip_existing:
-        raise typer.BadParameter("Choose either --overwrite or --skip-existing.")
-    if folder.exists() and not folder.is_dir():
-        raise typer.BadParameter(f"{folder} is a file, not a folder.", param_hint="-o")
+    @property
+    def existing(self) -> "Existing":
+        """What to do about an earlier result."""
+        return "overwrite" if self.overwrite else "skip" if self.skip_existing else "refuse"
 
 
 def amount(text: str | float, option: str | None = None) -> float:
@@ -86,9 +100,3 @@ def amount(text: str | float, option: str | None = None) -> float:
             f"{text!r} is not a number from 0 up, such as 2.5.", param_hint=option
         )
     return value
-
-
-def refuse_existing(path: Path, overwrite: bool) -> None:
-    """Stop before any work is done if a lone output would replace something unasked."""
-    if path.exists() and not overwrite:
-        raise ExistingFileError(f"{path} already exists. Pass --overwrite to replace it.")

@@ -94,16 +94,10 @@ def stereo(
         raise typer.BadParameter("--sphere-images needs --sphere, the mask of the sphere.")
     stem = folder.resolve().name if folder.is_dir() else folder.stem
     paths = {end: output / f"{stem}_{end}" for end in _ENDINGS + ("overview.png",) * png}
-    options.check_output(output, overwrite, skip_existing)
-    if skip_existing and all(path.exists() for path in paths.values()):
-        console.say(f"The results for {folder} are already in {output}")
-        return
-    # The results belong together, so an interrupted set is replaced as a whole.
-    overwrite |= skip_existing
-    for path in paths.values():
-        options.refuse_existing(path, overwrite)
+    batch = options.Batch([folder], output, overwrite=overwrite, skip_existing=skip_existing)
 
-    from napari_intrinsic.cli.frames import dark_level, mask_plane
+    from napari_intrinsic.cli.frames import Frames
+    from napari_intrinsic.files.results import Results, digest
     from napari_intrinsic.provenance import provenance
     from napari_intrinsic.stereo.folders import open_shoot, usual_gamma
     from napari_intrinsic.stereo.light_files import read_light_file
@@ -118,7 +112,7 @@ def stereo(
         "equal_albedo": equal_albedo,
         "depth_edges": depth_edges,
     }
-    shoot = open_shoot(folder, names, [dark, *masks.values(), *paths.values()])
+    shoot = open_shoot(folder, names, [dark, *masks.values()])
     if mask is None and shoot.mask is not None:
         masks["mask"] = shoot.mask
         console.say(f"The mask is {shoot.mask}")
@@ -131,27 +125,31 @@ def stereo(
         "flip": flip,
         "spacing": tuple(geometry.spacing.get(axis, (1,))[0] for axis in "YX"),
     }
-    arguments: dict[str, Any] = settings | {name: mask_plane(path) for name, path in masks.items()}
-    if sphere_images is not None and light_file is None:
-        chrome = open_shoot(sphere_images, others=[sphere]).paths
-        arguments["lights"] = ni.lights_from_sphere(chrome, arguments.pop("sphere"))
-    output.mkdir(parents=True, exist_ok=True)
-    with console.progress_bar() as progress:
-        surface = ni.photometric_stereo(
-            shoot.paths,
-            dark=dark_level(dark),
-            scratch=output,
-            workers=workers,
-            progress=progress,
-            **arguments,
-        )
+    chrome = open_shoot(sphere_images, others=[sphere]).paths if sphere_images else []
+    with Frames() as frames:
+        given = {name: frames.mask(path, name) for name, path in masks.items()}
+        given["dark"] = frames.dark(dark)
+        arguments = settings | {n: a[...] if hasattr(a, "shape") else a for n, a in given.items()}
+    read = {name: [path] for name, path in frames.paths.items()} | {"source": shoot.paths}
+    read |= {"lights": [Path(light_file)] if light_file else [], "sphere_images": chrome}
     record = provenance(
         "photometric_stereo",
         settings | masks | {"dark": dark, "sphere_images": sphere_images},
         source=stem,
-        assumption=surface.assumption,
+        inputs={name: digest(files) for name, files in read.items() if files},
     )
-    _write(surface, shoot, geometry, paths, record, overwrite)
+    inputs = {path.resolve() for files in read.values() for path in files}
+    results = Results(paths, record, batch.existing, inputs, shoot.paths[0])
+    with results.staged() as hidden, console.progress_bar() as progress:
+        if not hidden:
+            console.say(f"The results for {folder} are already in {output}")
+            return
+        if chrome and light_file is None:
+            arguments["lights"] = ni.lights_from_sphere(chrome, arguments.pop("sphere"))
+        surface = ni.photometric_stereo(
+            shoot.paths, scratch=output, workers=workers, progress=progress, **arguments
+        )
+        _write(surface, shoot, geometry, hidden, record | {"assumption": surface.assumption})
     console.say(f"{surface.describe()} The results are in {output}")
 
 
@@ -182,27 +180,25 @@ def _write(
     surface: "ni.StereoResult",
     shoot: "Shoot",
     geometry: "Geometry",
-    paths: dict[str, Path],
+    hidden: dict[str, Path],
     record: dict[str, Any],
-    overwrite: bool,
 ) -> None:
-    from napari_intrinsic.files.atomic import atomic_path
-    from napari_intrinsic.files.overview import overview
+    import numpy as np
 
-    for name in _MAPS:
-        data = getattr(surface, name)
-        ni.write_image(
-            paths[f"{name}.tif"],
-            data,
-            geometry=geometry.with_colour(data.ndim == 3),
-            provenance=record | {"layer": name, "lights": surface.lights.tolist()},
-            overwrite=overwrite,
-        )
-    ni.write_normal_map(paths["normals.png"], surface.normals, overwrite=overwrite)
-    ni.write_mesh(paths["mesh.ply"], surface, provenance=record, overwrite=overwrite)
+    from napari_intrinsic.files.overview import overview
+    from napari_intrinsic.files.writing import copy_into, open_writer
+    from napari_intrinsic.stereo.export import encode_mesh, encode_normal_map
+    from napari_intrinsic.stereo.light_files import encode_lights
+
+    maps = {name: getattr(surface, name) for name in _MAPS}
+    for name, data in maps.items():
+        own, path = geometry.with_colour(data.ndim == 3), hidden[f"{name}.tif"]
+        full = record | {"layer": name, "lights": np.asarray(surface.lights).tolist()}
+        copy_into(open_writer(path, path, data.shape, own, full), data, own)
+    normal_map = encode_normal_map(surface.normals, record | {"layer": "normals"})
+    hidden["normals.png"].write_bytes(normal_map)
+    hidden["mesh.ply"].write_bytes(encode_mesh(surface, record))
     names = [path.name for path in shoot.paths] if len(shoot.paths) > 1 else None
-    ni.write_lights(paths["lights.lp"], surface.lights, names=names, overwrite=overwrite)
-    if "overview.png" in paths:
-        panels = {name: getattr(surface, name) for name in _MAPS}
-        with atomic_path(paths["overview.png"], overwrite=overwrite) as partial:
-            overview(panels).save(partial, format="PNG")
+    hidden["lights.lp"].write_bytes(encode_lights(surface.lights, names))
+    if "overview.png" in hidden:
+        hidden["overview.png"].write_bytes(overview(maps, record))

@@ -9,7 +9,7 @@ import typer
 
 import napari_intrinsic as ni
 from napari_intrinsic.cli import console, options
-from napari_intrinsic.errors import InputError
+from napari_intrinsic.errors import ExistingFileError, InputError
 
 if TYPE_CHECKING:
     from napari_intrinsic.training.train import TrainingState
@@ -78,7 +78,7 @@ def train(
     training early and saves the best model so far.
     """
     _check_sources(images, truth, masks, add_noise, marker, rendered)
-    _check_output(output, overwrite)
+    _check_output(output, overwrite, start)
     pairs = _pairs(images, truth, masks, add_noise, marker, rendered, seed)
     states: list[TrainingState] = []
 
@@ -127,11 +127,19 @@ def _check_sources(
         raise typer.BadParameter("--masks goes with IMAGES TRUTH.")
 
 
-def _check_output(output: Path, overwrite: bool) -> None:
+def _check_output(output: Path, overwrite: bool, start: str | None) -> None:
     """Find out now, not after the training, whether the model can be saved."""
     if output.suffix != ".npz" or output.is_dir():
         raise typer.BadParameter(f"{output} must be a file that ends in .npz.", param_hint="-o")
-    options.refuse_existing(output, overwrite)
+    if output.exists():
+        if not overwrite:
+            raise ExistingFileError(f"{output} already exists. Pass --overwrite to replace it.")
+        if start is not None and Path(start).resolve() == output.resolve():
+            raise ExistingFileError(f"{output} is the model to start from. Choose another name.")
+        try:
+            ni.load_model(output)
+        except InputError:
+            raise ExistingFileError(f"{output} is no model, so it is not replaced.") from None
     output.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(output.parent, os.W_OK):
         raise PermissionError(f"The folder {output.parent} cannot be written to.")

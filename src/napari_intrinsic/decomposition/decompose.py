@@ -1,42 +1,56 @@
 """Split an image into shading, albedo and noise."""
 
-from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from napari_intrinsic.decomposition.hints import obey_hints
-from napari_intrinsic.decomposition.observation import without_dead_pixels
+from napari_intrinsic.decomposition.noise import Noise, denoised, survey_noise_twice
 from napari_intrinsic.decomposition.prediction import bytes_per_pixel
 from napari_intrinsic.decomposition.result import HINTED_BYTES, Decomposition, Kept, pixel_roles
 from napari_intrinsic.decomposition.shading import Solving, log_shading, normalised
 from napari_intrinsic.engine.exposure import exposed
 from napari_intrinsic.errors import InputError
+from napari_intrinsic.illumination import pooling
 from napari_intrinsic.illumination.field import plane_field
 from napari_intrinsic.models import Model, ModelLike, resolve
 from napari_intrinsic.noise.denoise import checked_amount
-from napari_intrinsic.noise.removal import measure_noise, remove_noise
-from napari_intrinsic.parallel import in_bands
+from napari_intrinsic.noise.removal import TILING
 from napari_intrinsic.progress import Progress, job, span
-from napari_intrinsic.stacks import COLOUR, GREY, RECORD, UNSET, ChannelAxis, Output, map_planes
+from napari_intrinsic.stacks import (
+    COLOUR,
+    GREY,
+    RECORD,
+    UNSET,
+    ArrayLike,
+    Axes,
+    ChannelAxis,
+    Driver,
+    Output,
+    Piece,
+    Sink,
+    Stack,
+)
 
-Noise = Literal["auto", "off"] | float
+_LAYERS = {"shading": GREY, "albedo": COLOUR, "noise": COLOUR, "noise_profile": RECORD}
 
 
 def decompose(
-    image: Any,
+    image: ArrayLike,
     *,
     model: ModelLike = "surface",
+    axes: Axes = None,
     channel_axis: ChannelAxis = UNSET,
-    mask: Any = None,
-    dark: Any = 0,
+    mask: ArrayLike | None = None,
+    dark: ArrayLike = 0,
     noise: Noise = "auto",
     norm: str = "l2",
     whole_edges: bool = False,
-    same_albedo: Any = None,
-    same_shading: Any = None,
+    same_albedo: ArrayLike | None = None,
+    same_shading: ArrayLike | None = None,
     keep_constraints: bool = False,
+    out: Sink | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Decomposition:
@@ -57,6 +71,9 @@ def decompose(
         "surface" for relief and shadows, "illumination" for the uneven light of a microscope,
         scan or page, a classic method ("retinex", "colour-retinex", "homomorphic"), or a
         model of your own.
+    axes : str or sequence of str, optional
+        A name for each axis, such as ``"TZCYX"`` or ``("time", "y", "x")``. Y and X are then the
+        plane wherever they lie, and S is RGB(A) colour.
     channel_axis : int or None, optional
         The axis of RGB(A) colour. Transparent pixels are masked.
     mask : array_like, optional
@@ -77,6 +94,9 @@ def decompose(
         grey albedo, or the same shading, however far apart they are.
     keep_constraints : bool
         Keep the experts' output, to look at or for `Decomposition.solve_again`.
+    out : callable, optional
+        ``out(name, shape, axes)`` gives the array to fill with each result, such as a Zarr
+        array, or None for a new one. The work is then done at once, even for a dask image.
     workers : int, optional
         The most threads to use. By default, one for each core.
     progress : callable, optional
@@ -85,6 +105,7 @@ def decompose(
     Returns
     -------
     Decomposition
+        With ``shading``, ``albedo`` and ``noise``. For a dask array they are lazy.
 
     References
     ----------
@@ -110,79 +131,83 @@ def decompose(
             "Hints, constraint maps, the l1 norm and whole edges are for surfaces. An "
             "illumination model gives a smooth field: guide it with a mask."
         )
-    maps = Output.maps(len(found.constraints))
+    hints = {"same_albedo": same_albedo, "same_shading": same_shading}
+    stack = Stack.of(image, axes=axes, channel_axis=channel_axis, mask=mask, dark=dark, **hints)
     with job(workers=workers, progress=progress):
-        layers = map_planes(
-            partial(
-                _decompose_plane, model=found, noise=noise, solving=solving, keep=keep_constraints
-            ),
-            image,
-            (GREY, COLOUR, COLOUR, RECORD) + (maps, maps, GREY, GREY) * bool(keep_constraints),
-            channel_axis=channel_axis,
-            mask=mask,
-            dark=dark,
-            companions={"same_albedo": same_albedo, "same_shading": same_shading},
-            bytes_per_pixel=_memory(found, plain=not (hinted or keep_constraints)),
+        if found.task == "illumination":
+            layers = _under_uneven_light(stack, found, noise, out)
+        else:
+            layers = _of_surfaces(stack, found, noise, solving, keep_constraints, out)
+    if noise == "off":
+        del layers["noise_profile"]
+    if keep_constraints:
+        layers["_kept"] = Kept(
+            found, stack.layout, solving, layers.pop("roles"), layers.pop("unhinted")
         )
-    kept = Kept(found, channel_axis, solving, *layers[-2:]) if keep_constraints else None
-    result = Decomposition(*layers[:6], _kept=kept)
-    return replace(result, noise_profile=None) if noise == "off" else result
+    return Decomposition(**layers)
 
 
-def _memory(model: Model, *, plain: bool) -> int:
-    """Return about how many bytes each pixel takes."""
-    if model.task == "illumination":
-        return 32
-    return max(80 if plain else HINTED_BYTES, 40 + bytes_per_pixel(model))
+def _of_surfaces(
+    stack: Stack, model: Model, noise: Noise, solving: Solving, keep: bool, out: Sink | None
+) -> dict[str, Any]:
+    maps = Output("maps", len(model.constraints))
+    kept = {"constraints": maps, "weights": maps, "roles": GREY, "unhinted": GREY} if keep else {}
+    hinted = {"same_albedo", "same_shading"} & stack.sources.keys()
+    memory = max(HINTED_BYTES if hinted or keep else 80, 40 + bytes_per_pixel(model))
+    function = partial(_surface_layers, model=model, noise=noise, solving=solving, keep=keep)
+    return Driver(stack, _LAYERS | kept, bytes_per_pixel=memory, out=out).map(function)
 
 
-def _decompose_plane(
-    plane: np.ndarray,
-    valid: np.ndarray,
-    *,
-    model: Model,
-    noise: Noise,
-    solving: Solving,
-    keep: bool,
-    **hints: np.ndarray,
-) -> tuple[Any, ...]:
-    if model.task == "illumination":
-        with span(0, 0.1):
-            shading = plane_field(plane, valid, model)
-        with span(0.1, 1):
-            clean, removed, profile = _denoised(plane, valid, noise)
-        return shading, np.divide(clean, shading, out=clean), removed, profile
-    usable = exposed(plane, valid)
-    with span(0, denoised := 0.0 if noise == "off" else 0.5):
-        clean, removed, profile = _denoised(plane, valid, noise)
-    with span(denoised, solved := 0.85 if hints else 1.0):
+def _surface_layers(
+    piece: Piece, *, model: Model, noise: Noise, solving: Solving, keep: bool
+) -> dict[str, Any]:
+    plane, valid = piece.pixels()
+    usable, hints = exposed(plane, valid), [piece.grey("same_albedo"), piece.grey("same_shading")]
+    with span(0, cleaned := 0.0 if noise == "off" else 0.5):
+        clean, layers = denoised(piece, plane, valid, noise)
+    with span(cleaned, solved := 1.0 if all(hint is None for hint in hints) else 0.85):
         unhinted, prediction = log_shading(model, clean, usable, solving, keep=keep)
     with span(solved, 1):
-        shading = normalised(obey_hints(unhinted, clean, usable, **hints), valid)
-    layers = shading, np.divide(clean, shading, out=clean), removed, profile
-    if not keep or prediction is None:
-        return layers
-    return *layers, prediction.values, prediction.weights, pixel_roles(valid, usable), unhinted
+        shading = normalised(obey_hints(unhinted, clean, usable, *hints), valid)
+    if keep and prediction is not None:
+        layers |= {"constraints": prediction.values, "weights": prediction.weights}
+        layers |= {"roles": pixel_roles(valid, usable), "unhinted": unhinted}
+    return layers | {"shading": shading, "albedo": np.divide(clean, shading, out=clean)}
 
 
-def _denoised(
-    plane: np.ndarray, valid: np.ndarray, noise: Noise
-) -> tuple[np.ndarray, np.ndarray, Any]:
-    """Return the clean plane, the noise and its profile. One of the first two is `plane`."""
-    if noise == "off":
-        return plane, np.zeros(plane.shape, np.float32), None
-    sigma = None if noise == "auto" else float(noise)
-    profile = measure_noise(plane, valid, sigma)
-    if not np.array_equal(alive := without_dead_pixels(plane, valid, profile.sigma), valid):
-        profile, valid = measure_noise(plane, alive, sigma), alive
-    if not profile.sigma:
-        return plane, np.zeros(plane.shape, np.float32), profile
-    clean, _ = remove_noise(plane, valid, surveyed=profile)
+def _under_uneven_light(
+    stack: Stack, model: Model, noise: Noise, out: Sink | None
+) -> dict[str, Any]:
+    tiling, memory = TILING[stack.layout.colours], pooling.BYTES_PER_PIXEL
+    driver = Driver(stack, _LAYERS, bytes_per_pixel=memory, tiling=tiling, out=out)
+    function = partial(_illumination_layers, model=model, noise=noise)
+    if not driver.tiling:
+        return driver.map(function)
+    with span(0, 0.02):
+        field = pooling.survey_fields(driver, (), model)
+    with span(0.02, 0.04):
+        sums = driver.survey(_field_sums, field=field)
+    with span(0.04, 0.1):
+        findings = survey_noise_twice(driver, noise)
+    with span(0.1, 1):
+        return driver.map(function, field=field, sums=sums, **findings)
 
-    def keep_noise(rows: slice) -> None:
-        with np.errstate(invalid="ignore"):
-            plane[:, rows] -= clean[:, rows]
-        np.copyto(plane[:, rows], 0, where=~valid[rows])
 
-    in_bands(keep_noise, valid.shape)
-    return clean, plane, profile
+def _field_sums(piece: Piece) -> np.ndarray:
+    """Return the sum of a tile's field over its valid pixels, and their number."""
+    valid = piece.pixels()[1][piece.tile.inner]
+    field = piece.blocks["field"].enlarged(piece.plane_shape, *piece.tile.own)
+    return np.array([field.sum(where=valid, dtype=float), np.count_nonzero(valid)])
+
+
+def _illumination_layers(piece: Piece, *, model: Model, noise: Noise) -> dict[str, Any]:
+    plane, valid = piece.pixels()
+    if "field" in piece.blocks:
+        shading, (total, count) = pooling.enlarged(piece)["field"], piece.blocks["sums"]
+        shading /= np.float32(total / count if count else 1)
+    else:
+        with span(0, 0.1):
+            shading = plane_field(plane, valid, model)
+    with span(0.1, 1):
+        clean, layers = denoised(piece, plane, valid, noise)
+    return layers | {"shading": shading, "albedo": np.divide(clean, shading, out=clean)}

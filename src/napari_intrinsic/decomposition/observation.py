@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from napari_intrinsic.engine.bad_pixels import find_bad_pixels, interpolate_bad_pixels
-from napari_intrinsic.engine.exposure import colour_sum, exposed
-from napari_intrinsic.noise.patches import spread_sample
+from napari_intrinsic.engine.bad_pixels import interpolate_bad_pixels
+from napari_intrinsic.engine.exposure import exposed
+from napari_intrinsic.noise.patches import draw_pixels
 from napari_intrinsic.parallel import in_bands
 
 _DARKEST = 1e-3  # Of white. The logarithm of anything darker is mostly noise and offset.
-_DEAD = 8  # Standard deviations of the noise, below the neighbours.
 _SAMPLES = 50_000
 
 
@@ -61,17 +60,9 @@ def observe_interpolated(plane: np.ndarray, usable: np.ndarray) -> tuple[np.ndar
     return interpolate_bad_pixels(logarithm(plane, usable), usable, overwrite=True)
 
 
-def without_dead_pixels(plane: np.ndarray, valid: np.ndarray, sigma: float) -> np.ndarray:
-    """Narrow `valid` by lone black pixels that are too dark for noise of this σ to explain."""
-    total = colour_sum(plane)
-    lone, around = find_bad_pixels(valid & (total > 0))
-    alive = valid.copy()
-    alive[lone] &= np.median(total[around], axis=0) < _DEAD * sigma * len(plane)
-    return alive
-
-
 def _white(plane: np.ndarray, usable: np.ndarray) -> np.float32:
     """Return the mean of the brightest tenth but for its top, which a few pixels cannot move."""
-    levels = np.sort(spread_sample(plane, usable, _SAMPLES).mean(axis=0, dtype=float))
+    pixels = draw_pixels(plane, usable, int(np.count_nonzero(usable)) // _SAMPLES | 1).values
+    levels = np.sort(pixels.mean(axis=1, dtype=float))
     white = levels[len(levels) * 9 // 10 : len(levels) * 49 // 50 + 1].mean() if len(levels) else 0
     return np.float32(white if white > 0 else 1)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,8 +10,20 @@ from napari_intrinsic.decomposition.observation import observe_interpolated
 from napari_intrinsic.decomposition.shading import Prediction, Solving, normalised, solve
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.models import Model
+from napari_intrinsic.noise.profile import Profiles
 from napari_intrinsic.progress import Progress, job, span
-from napari_intrinsic.stacks import COLOUR, GREY, ChannelAxis, map_planes
+from napari_intrinsic.stacks import (
+    COLOUR,
+    GREY,
+    ArrayLike,
+    Driver,
+    FloatArray,
+    Layout,
+    Output,
+    Piece,
+    Planes,
+    Stack,
+)
 
 # What a pixel is to the solve. Kept as a plane, so that stacks and dask carry it like any other.
 _MASKED, _USABLE = 0, 2
@@ -26,10 +37,10 @@ class Kept:
     """What solving again needs beside the public layers."""
 
     model: Model
-    channel_axis: ChannelAxis
+    layout: Layout
     solving: Solving
-    roles: Any
-    unhinted: Any  # The log shading before any hints.
+    roles: FloatArray
+    unhinted: FloatArray  # The log shading before any hints.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,12 +64,12 @@ class Decomposition:
         the log of its target, and how far they trust it.
     """
 
-    shading: Any
-    albedo: Any
-    noise: Any
-    noise_profile: Any = None
-    constraints: Any = None
-    weights: Any = None
+    shading: FloatArray
+    albedo: FloatArray
+    noise: FloatArray
+    noise_profile: Profiles | None = None
+    constraints: FloatArray | None = None
+    weights: FloatArray | None = None
     _kept: Kept | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
@@ -67,8 +78,8 @@ class Decomposition:
     def solve_again(
         self,
         *,
-        same_albedo: Any = None,
-        same_shading: Any = None,
+        same_albedo: ArrayLike | None = None,
+        same_shading: ArrayLike | None = None,
         norm: str | None = None,
         whole_edges: bool | None = None,
         workers: int | None = None,
@@ -96,25 +107,26 @@ class Decomposition:
             kept.solving.norm if norm is None else norm,
             kept.solving.whole_edges if whole_edges is None else whole_edges,
         )
-        companions = {"same_albedo": same_albedo, "same_shading": same_shading}
-        companions |= {"shading": self.shading, "roles": kept.roles}
+        layout, maps = kept.layout, Output("maps")
         if solving == kept.solving:
-            companions["unhinted"] = kept.unhinted
+            sources = {"unhinted": Planes(kept.unhinted, layout.roles_of(GREY))}
         else:
-            for index in range(len(kept.model.constraints)):
-                companions[f"value{index}"] = self.constraints[..., index, :, :]
-                companions[f"weight{index}"] = self.weights[..., index, :, :]
+            names = ("constraints", "weights")
+            sources = {name: Planes(getattr(self, name), layout.roles_of(maps)) for name in names}
+        stack = Stack.of(
+            self.albedo,
+            axes=[role if isinstance(role, str) else "Q" for role in layout.roles],
+            same_albedo=same_albedo,
+            same_shading=same_shading,
+            shading=self.shading,
+            roles=kept.roles,
+        )
+        outputs = {"shading": GREY, "albedo": COLOUR, "unhinted": GREY}
         with job(workers=workers, progress=progress):
-            shading, albedo, unhinted = map_planes(
-                partial(_solve_plane_again, model=kept.model, solving=solving),
-                self.albedo,
-                (GREY, COLOUR, GREY),
-                channel_axis=kept.channel_axis,
-                companions=companions,
-                bytes_per_pixel=HINTED_BYTES,
-            )
-        kept = replace(kept, solving=solving, unhinted=unhinted)
-        return replace(self, shading=shading, albedo=albedo, _kept=kept)
+            driver = Driver(stack.adding(**sources), outputs, bytes_per_pixel=HINTED_BYTES)
+            layers = driver.map(partial(_solve_again, model=kept.model, solving=solving))
+        kept = replace(kept, solving=solving, unhinted=layers.pop("unhinted"))
+        return replace(self, **layers, _kept=kept)
 
 
 def pixel_roles(valid: np.ndarray, usable: np.ndarray) -> np.ndarray:
@@ -122,29 +134,21 @@ def pixel_roles(valid: np.ndarray, usable: np.ndarray) -> np.ndarray:
     return np.add(valid, usable, dtype=np.float32)
 
 
-def _solve_plane_again(
-    albedo: np.ndarray,
-    _: np.ndarray,
-    *,
-    model: Model,
-    solving: Solving,
-    shading: np.ndarray,
-    roles: np.ndarray,
-    unhinted: np.ndarray | None = None,
-    same_albedo: np.ndarray | None = None,
-    same_shading: np.ndarray | None = None,
-    **maps: np.ndarray,
-) -> tuple[np.ndarray, ...]:
-    clean, usable = np.multiply(albedo, shading, out=albedo), roles == _USABLE
+def _solve_again(piece: Piece, *, model: Model, solving: Solving) -> dict[str, np.ndarray]:
+    clean, roles, unhinted = piece.pixels()[0], piece.grey("roles"), piece.grey("unhinted")
+    clean *= piece.grey("shading")
+    usable = roles == _USABLE
     with span(0, solved := 0.7 if unhinted is None else 0.0):
         if unhinted is None:
-            values, weights = (
-                np.stack([maps[f"{name}{index}"] for index in range(len(model.constraints))])
-                for name in ("value", "weight")
+            maps = piece.blocks["constraints"], piece.blocks["weights"]
+            unhinted = solve(
+                Prediction(model, *observe_interpolated(clean, usable), *maps), solving
             )
-            prediction = Prediction(model, *observe_interpolated(clean, usable), values, weights)
-            unhinted = solve(prediction, solving)
     with span(solved, 1):
-        hinted = obey_hints(unhinted, clean, usable, same_albedo, same_shading)
-    shading = normalised(hinted, roles != _MASKED)
-    return shading, np.divide(clean, shading, out=clean), unhinted
+        hints = map(piece.grey, ("same_albedo", "same_shading"))
+        shading = normalised(obey_hints(unhinted, clean, usable, *hints), roles != _MASKED)
+    return {
+        "shading": shading,
+        "albedo": np.divide(clean, shading, out=clean),
+        "unhinted": unhinted,
+    }

@@ -75,7 +75,7 @@ def doubled(
         for index, derivative in enumerate(GRADIENT):
             known = derivative.support(usable[near])
             difference, value = derivative.respond(coarse_grey) * known, values[index, near] * known
-            # The shading's share of a difference carries over to finer ones. Only the rest is blurred.
+            # The shading's share of a difference carries over to finer ones. The rest is blurred.
             share = np.clip(
                 (value * difference + _FLAT / 2) / (difference * difference + _FLAT), 0, 1
             )

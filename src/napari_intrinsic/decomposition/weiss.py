@@ -6,7 +6,7 @@ Y. Weiss, "Deriving intrinsic images from image sequences", ICCV 2001.
 """
 
 import numbers
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,22 +14,41 @@ from napari_intrinsic.decomposition.result import Decomposition
 from napari_intrinsic.engine.constraints import GRADIENT
 from napari_intrinsic.engine.exposure import exposed
 from napari_intrinsic.errors import InputError
-from napari_intrinsic.progress import Progress, job, share_of, span, tracked
+from napari_intrinsic.progress import Progress, job, span, tracked
 from napari_intrinsic.solver.reconstruct import reconstruct
-from napari_intrinsic.stacks import COLOUR, GREY, UNSET, ChannelAxis, Stack, require_memory
+from napari_intrinsic.stacks import (
+    COLOUR,
+    GREY,
+    UNSET,
+    ArrayLike,
+    Axes,
+    ChannelAxis,
+    Driver,
+    Piece,
+    Stack,
+    in_memory,
+    require_memory,
+)
 
 _FEWEST_FRAMES = 3
 _BRIDGE = 1e-4  # The weight of a wish for flatness where no frame shows a derivative.
 _FAINTEST = 1e-6  # Keeps a black frame's shading above 0.
 
 
+class _Frame(NamedTuple):
+    grey: np.ndarray
+    valid: np.ndarray
+    usable: np.ndarray
+
+
 def weiss_decompose(
-    images: Any,
+    images: ArrayLike,
     *,
-    light_axis: int = 0,
+    light_axis: int | str = 0,
+    axes: Axes = None,
     channel_axis: ChannelAxis = UNSET,
-    mask: Any = None,
-    dark: Any = 0,
+    mask: ArrayLike | None = None,
+    dark: ArrayLike = 0,
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Decomposition:
@@ -42,9 +61,9 @@ def weiss_decompose(
     ----------
     images : array_like
         At least three aligned frames. The result is computed at once, also for dask.
-    light_axis : int
+    light_axis : int or str
         Which stack axis the light changes along. Any others hold separate scenes.
-    channel_axis, mask, dark, workers, progress
+    axes, channel_axis, mask, dark, workers, progress : optional
         As for `decompose`. Black and clipped pixels are left out of the medians.
 
     Returns
@@ -52,9 +71,17 @@ def weiss_decompose(
     Decomposition
         With layers for every frame, and no noise. A scene's grey albedo is the same in all
         its frames, up to a factor that gives each frame's shading a mean of 1.
+
+    Examples
+    --------
+    >>> from napari_intrinsic.samples import lit_medal
+    >>> weiss_decompose(lit_medal()[0][:5], channel_axis=-1).shading.shape
+    (5, 384, 384)
     """
-    stack = Stack.of(images, channel_axis=channel_axis, mask=mask, dark=dark)
+    stack = Stack.of(images, axes=axes, channel_axis=channel_axis, mask=mask, dark=dark)
     layout, shape = stack.layout, stack.layout.stack_shape
+    if isinstance(light_axis, str):
+        light_axis = layout.chosen_axes(light_axis, "light_axis")[0]
     if not isinstance(light_axis, numbers.Integral) or not -len(shape) <= light_axis < len(shape):
         raise InputError(
             f"light_axis={light_axis!r} is not one of the stack's {len(shape)} axes. "
@@ -63,41 +90,41 @@ def weiss_decompose(
     if shape[light_axis] < _FEWEST_FRAMES:
         raise InputError(f"A median needs at least 3 frames, but there are {shape[light_axis]}.")
     require_memory(36 * int(np.prod(layout.shape(COLOUR))), "The stack", "Use fewer frames.")
-    planes = np.empty((*shape, layout.colours, *layout.plane_shape), np.float32)
-    valid, shading = np.empty(layout.shape(GREY), bool), np.empty(layout.shape(GREY), np.float32)
+    driver = Driver(stack, {"shading": GREY, "albedo": COLOUR}, out=in_memory)
     with job(workers=workers, progress=progress):
-        with span(0, 0.1):
-            for index in tracked(stack.indices()):
-                planes[index], valid[index] = stack.read(index)
-        frames, seen, out = (
-            np.moveaxis(a, light_axis % len(shape), 0) for a in (planes, valid, shading)
-        )
-        scenes = [(slice(None), *index) for index in np.ndindex(out.shape[1:-2])]
-        for number, scene in enumerate(scenes):
-            with span(0.1, 1), share_of(number, len(scenes)):
-                out[scene] = _shadings(frames[scene], seen[scene])
-    planes /= shading[..., None, :, :]
-    axis = layout.channel_axis
-    albedo = planes[..., 0, :, :] if axis is None else np.moveaxis(planes, -3, axis)
-    return Decomposition(shading, albedo, np.zeros_like(albedo))
+        with span(0, 0.8):
+            albedo = driver.survey(_frames, _albedo, over=(light_axis % len(shape),))
+        with span(0.8, 1):
+            layers = driver.map(_layers, albedo=albedo)
+    return Decomposition(**layers, noise=np.zeros_like(layers["albedo"]))
 
 
-def _shadings(frames: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Return the shading (T, H, W) of a scene's frames (T, C, H, W)."""
-    grey = np.where(valid[:, None], frames, 0).mean(axis=1)
-    usable = np.stack([exposed(*frame) for frame in zip(frames, valid, strict=True)])
-    with span(0, 0.5):
-        values, weights = _median_differences(np.log(np.where(usable, grey, 1)), usable)
+def _seen(plane: np.ndarray, valid: np.ndarray) -> _Frame:
+    return _Frame(np.where(valid, plane, 0).mean(axis=0), valid, exposed(plane, valid))
+
+
+def _frames(piece: Piece) -> list[_Frame]:
+    return [_seen(*piece.pixels())]
+
+
+def _albedo(frames: list[_Frame]) -> np.ndarray:
+    """Return the grey albedo of a scene, up to a factor."""
+    grey, valid, usable = map(np.stack, zip(*frames, strict=True))
     if not usable.any():
-        return np.ones_like(grey)
-    with span(0.5, 1):
-        albedo = np.exp(reconstruct(GRADIENT, values, weights, valid.max(axis=0)))
-    shadings = np.ones_like(grey)
-    for shading, image, inside, lit in zip(shadings, grey / albedo, valid, usable, strict=True):
-        if lit.any():
-            np.copyto(shading, np.maximum(image / image[lit].mean(), _FAINTEST), where=inside)
-            np.divide(shading, shading[inside].mean(dtype=float), out=shading, where=inside)
-    return shadings
+        return np.ones_like(grey[0])
+    with span(0, 0):
+        values, weights = _median_differences(np.log(np.where(usable, grey, 1)), usable)
+        return np.exp(reconstruct(GRADIENT, values, weights, valid.max(axis=0)))
+
+
+def _layers(piece: Piece) -> dict[str, np.ndarray]:
+    plane, valid = piece.pixels()
+    frame, shading = _seen(plane, valid), np.ones(valid.shape, np.float32)
+    if frame.usable.any():
+        light = frame.grey / piece.blocks["albedo"]
+        np.copyto(shading, np.maximum(light / light[frame.usable].mean(), _FAINTEST), where=valid)
+        np.divide(shading, shading[valid].mean(dtype=float), out=shading, where=valid)
+    return {"shading": shading, "albedo": plane / shading}
 
 
 def _median_differences(

@@ -45,6 +45,15 @@ class Geometry:
         """Whether the last axis is RGB(A)."""
         return self.axes.endswith("S")
 
+    def with_axes(self, axes: str) -> Self:
+        """Return the geometry of a result that has these of the axes."""
+        return type(self)(
+            axes,
+            {axis: step for axis, step in self.spacing.items() if axis in axes},
+            {axis: start for axis, start in self.origin.items() if axis in axes},
+            self.channel_names if "C" in axes else (),
+        )
+
     def with_colour(self, colour: bool) -> Self:
         """Return the same geometry, with or without a colour axis."""
         return replace(self, axes=self.axes.removesuffix("S") + "S" * colour)

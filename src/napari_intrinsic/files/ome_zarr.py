@@ -10,9 +10,9 @@ import zarr
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.files.image import Geometry, ImageFile, Step
 from napari_intrinsic.files.units import ZARR_NAMES, spacing_from
+from napari_intrinsic.provenance import SOFTWARE
 
 _RGB = ("FF0000", "00FF00", "0000FF")
-_KEY = "napari-intrinsic"
 _CHUNK = 1024
 
 
@@ -26,7 +26,7 @@ class _ColourLast:
     def __getitem__(self, index: Any) -> np.ndarray:
         if index is Ellipsis:
             return np.moveaxis(self._array[...], self._axis, -1)
-        selector = (*index[: self._axis], slice(None), *index[self._axis :])
+        selector = (*index[: self._axis], slice(None), *index[self._axis : len(self.shape) - 1])
         return np.moveaxis(self._array[selector], 0, -1)
 
 
@@ -52,7 +52,7 @@ def _search(group: Any) -> Iterator[ImageFile]:
     attributes = group.attrs.asdict()
     ome = attributes.get("ome", attributes)
     if "multiscales" in ome:
-        yield _image(group, ome, attributes.get(_KEY, {}))
+        yield _image(group, ome, attributes.get(SOFTWARE, {}))
     else:
         for _, child in sorted(group.groups(), key=lambda item: (len(item[0]), item[0])):
             yield from _search(child)
@@ -93,7 +93,7 @@ def _letter(axis: Mapping[str, str]) -> str:
 
 
 class ZarrWriter:
-    """A float32 OME-Zarr that takes its planes in any order.
+    """A float32 OME-Zarr that takes its planes, or windows of them, in any order.
 
     The format fixes the order of the axes as time, channel, depth, so the stack's axes may be
     reordered. Colour becomes three channels.
@@ -106,7 +106,7 @@ class ZarrWriter:
         geometry: Geometry,
         provenance: Mapping[str, Any] | None,
     ) -> None:
-        self._geometry = geometry
+        self.shape, self.dtype, self._geometry = shape, np.dtype(np.float32), geometry
         known = geometry.axes.replace("S", "C")
         spare = iter(axis for axis in "ZTC" if axis not in known)
         self._axes = "".join(axis if axis in "TZCYX" else next(spare, "Q") for axis in known)
@@ -115,7 +115,7 @@ class ZarrWriter:
         self._sizes = dict(zip(self._axes, shape, strict=True))
         self._stored = [axis for axis in "TCZYX" if axis in self._axes]
         own = {"rgb": self._geometry.colour, "provenance": provenance}
-        attributes = {"multiscales": [self._multiscale()], _KEY: own}
+        attributes = {"multiscales": [self._multiscale()], SOFTWARE: own}
         self._group = group = zarr.create_group(path, zarr_format=2, attributes=attributes)
         self._ranges = np.zeros((self._sizes.get("C", 1), 2))
         self._array = group.create_array(
@@ -126,19 +126,22 @@ class ZarrWriter:
             chunk_key_encoding={"name": "v2", "separator": "/"},
         )
 
-    def write(self, index: tuple[int, ...], plane: np.ndarray) -> None:
-        """Write the plane at a stack index."""
-        position = dict(zip(self._axes, index, strict=False))
-        selector = tuple(position.get(axis, slice(None)) for axis in self._stored)
+    def __setitem__(self, key: tuple[Any, ...], plane: np.ndarray) -> None:
+        position = dict(zip(self._axes, key, strict=True))
+        selector = tuple(position[axis] for axis in self._stored)
         planes = np.moveaxis(plane, -1, 0) if self._geometry.colour else plane[np.newaxis]
         self._array[selector] = planes if self._geometry.colour else plane
-        for channel, values in enumerate(planes, position.get("C", 0)):
+        for channel, values in enumerate(
+            planes, 0 if self._geometry.colour else position.get("C", 0)
+        ):
             finite, (low, high) = np.isfinite(values), self._ranges[channel]
             self._ranges[channel, 0] = values.min(initial=low, where=finite)
             self._ranges[channel, 1] = values.max(initial=high, where=finite)
 
-    def describe_channels(self) -> None:
-        """Record any names and colours, to which the format adds each channel's range."""
+    def finish(self, provenance: Mapping[str, Any] | None = None) -> None:
+        """Record any names and colours with each channel's range, and perhaps a fuller record."""
+        if provenance:
+            self._group.attrs[SOFTWARE] = {"rgb": self._geometry.colour, "provenance": provenance}
         looks = [(name, "FFFFFF") for name in self._geometry.channel_names]
         if self._geometry.colour:
             looks = list(zip("RGB", _RGB, strict=True))

@@ -1,15 +1,23 @@
 """A side-by-side picture of an image and its layers, for a quick look."""
 
+import io
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from napari_intrinsic.files.records import png_with_record
+
 _LONGEST_SIDE, _SHORTEST_PANEL, _GAP, _TITLE = 640, 160, 8, 28
 
 
-def overview(panels: Mapping[str, np.ndarray]) -> Image.Image:
-    """Draw ``(H, W)`` and ``(H, W, 3 or 4)`` planes in a row, each with its own contrast.
+SAMPLED_SIDE = 3 * _LONGEST_SIDE
+"""A plane may first be subsampled to this."""
+
+
+def overview(panels: Mapping[str, np.ndarray], record: Mapping[str, Any]) -> bytes:
+    """Draw ``(H, W)`` and ``(H, W, C)`` planes in a row, each with its own contrast, as a PNG.
 
     A panel named ``"noise"`` runs from blue through white to red.
     """
@@ -21,12 +29,13 @@ def overview(panels: Mapping[str, np.ndarray]) -> Image.Image:
     for place, (name, picture) in enumerate(pictures.items()):
         draw.text((_GAP + place * width, 5), name.capitalize(), fill="black", font=font)
         sheet.paste(picture, (_GAP + place * width, _TITLE))
-    return sheet
+    sheet.save(png := io.BytesIO(), format="PNG", compress_level=3)
+    return png_with_record(png.getvalue(), {**record, "layer": "overview"})
 
 
 def _picture(plane: np.ndarray, *, signed: bool) -> Image.Image:
-    # Averaging would hide the noise, so a big plane is only thinned out.
-    stride = max(1, max(plane.shape[:2]) // (_LONGEST_SIDE * (1 if signed else 3)))
+    # Averaging would hide the noise, so a big plane is only subsampled.
+    stride = max(1, max(plane.shape[:2]) // (_LONGEST_SIDE if signed else SAMPLED_SIDE))
     values = np.atleast_3d(np.asarray(plane[::stride, ::stride], dtype=np.float32))[..., :3]
     values = np.nan_to_num(values, posinf=0, neginf=0)
     shown = _diverging(values.mean(axis=-1)) if signed else _stretched(values)

@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -26,18 +27,18 @@ _MOST_PLANES = 10**7
 
 
 class _OnDisk:
-    """Pixels that are read when indexed, with errors that name their file."""
+    """Pixels that are read when indexed, by any thread, with errors that name their file."""
 
-    def __init__(self, array: Any, path: Path) -> None:
-        self._array, self._path = array, path
+    def __init__(self, array: Any, path: Path, lock: threading.Lock) -> None:
+        self._array, self._path, self._lock = array, path, lock
         self.shape, self.dtype = tuple(array.shape), array.dtype
 
-    def __getitem__(self, index: Any) -> np.ndarray:
-        with _naming(self._path):
-            shape = self.shape if index is Ellipsis else self.shape[len(index) :]
+    def __getitem__(self, key: Any) -> np.ndarray:
+        with self._lock, _naming(self._path):
+            shape = np.broadcast_to(False, self.shape)[key].shape
             needed = math.prod(shape) * self.dtype.itemsize
             require_memory(needed, f"An image of shape {shape}", "Read a part of it.")
-            return self._array[index]
+            return self._array[key]
 
 
 @contextmanager
@@ -66,7 +67,7 @@ def open_images(path: str | os.PathLike[str]) -> Iterator[list[ImageFile]]:
     """Open a file to read its images plane by plane.
 
     This is `read_images` for stacks that do not fit in memory. Within the ``with`` block, each
-    image's ``data[index]`` reads the plane at a tuple of stack positions.
+    image's ``data`` reads what a tuple of stack positions, and then of slices, selects.
     """
     path = Path(path)
     with ExitStack() as files:
@@ -74,7 +75,8 @@ def open_images(path: str | os.PathLike[str]) -> Iterator[list[ImageFile]]:
             images = _open(path, files)
             if (planes := max(math.prod(image.stack_shape) for image in images)) > _MOST_PLANES:
                 raise InputError(f"it declares {planes:,} planes; the limit is {_MOST_PLANES:,}")
-        yield [replace(image, data=_OnDisk(image.data, path)) for image in images]
+        lock = threading.Lock()
+        yield [replace(image, data=_OnDisk(image.data, path, lock)) for image in images]
 
 
 def _open(path: Path, files: ExitStack) -> list[ImageFile]:
@@ -112,6 +114,10 @@ def read_images(path: str | os.PathLike[str]) -> list[ImageFile]:
     ------
     OSError
         If the file is missing, damaged, of another format or too big for memory.
+
+    Examples
+    --------
+    >>> [image.axes for image in ni.read_images("plate.ome.zarr")]  # doctest: +SKIP
     """
     with open_images(path) as images:
         return [replace(image, data=image.data[...]) for image in images]
@@ -119,6 +125,16 @@ def read_images(path: str | os.PathLike[str]) -> list[ImageFile]:
 
 def read_image(path: str | os.PathLike[str]) -> ImageFile:
     """Read a file that holds one image or stack. See `read_images`.
+
+    Parameters
+    ----------
+    path : path-like
+        Of any format that `read_images` takes.
+
+    Returns
+    -------
+    ImageFile
+        With ``data``, ``axes``, ``channel_axis``, ``geometry`` and ``provenance``.
 
     Examples
     --------
@@ -132,9 +148,27 @@ def read_image(path: str | os.PathLike[str]) -> ImageFile:
 
 
 def read_mask(path: str | os.PathLike[str]) -> np.ndarray:
-    """Read a mask, which is True where the picture is neither black nor transparent."""
+    """Read a mask, which is True where the picture is neither black nor transparent.
+
+    Parameters
+    ----------
+    path : path-like
+        Of any format that `read_images` takes.
+
+    Returns
+    -------
+    ndarray of bool
+        In the picture's shape, without a colour axis.
+
+    Examples
+    --------
+    >>> clean = ni.denoise(image, mask=ni.read_mask("tissue.png"))  # doctest: +SKIP
+    """
     image = read_image(path)
-    marked = np.ma.filled(image.data != 0, False)
-    if image.geometry.colour:
-        return np.asarray(marked[..., :3].any(axis=-1) & marked[..., 3:].all(axis=-1))
-    return marked
+    return marked(image.data, image.geometry.colour)
+
+
+def marked(picture: np.ndarray, colour: bool) -> np.ndarray:
+    """Say where a picture is neither black nor transparent."""
+    lit = np.ma.filled(picture != 0, False)
+    return np.asarray(lit[..., :3].any(axis=-1) & lit[..., 3:].all(axis=-1)) if colour else lit

@@ -1,5 +1,6 @@
 """Turn the samples that a file stores into the picture that a viewer shows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +29,16 @@ def upright(samples: np.ndarray, orientation: int) -> np.ndarray:
     swap, rows, columns = _ORIENTATIONS.get(orientation, (False, False, False))
     samples = samples.swapaxes(-3, -2) if swap else samples
     return samples[..., :: -1 if rows else 1, :: -1 if columns else 1, :]
+
+
+def stored_window(window: Sequence[slice], sizes: Sequence[int], orientation: int) -> list[slice]:
+    """Return the stored rows and columns, of so many each, that an upright window shows."""
+    swap, *flips = _ORIENTATIONS.get(orientation, (False, False, False))
+    order, lines = -1 if swap else 1, []
+    for part, size, flip in zip(window, sizes[::order], flips, strict=True):
+        start, stop, _ = part.indices(size)
+        lines.append(slice(size - stop, size - start) if flip else slice(start, stop))
+    return lines[::order]
 
 
 def upright_geometry(geometry: Geometry, orientation: int) -> Geometry:

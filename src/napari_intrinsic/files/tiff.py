@@ -103,7 +103,7 @@ def _require_all_pixels(series: tifffile.TiffPageSeries) -> None:
 
 
 class TiffWriter:
-    """A float32 TIFF that takes its planes in any order.
+    """A float32 TIFF that takes its planes, or windows of them, in any order.
 
     Plain writes fill it. A memory map would hold the whole stack in memory, and would
     crash the process on a full disk.
@@ -117,6 +117,7 @@ class TiffWriter:
         provenance: Mapping[str, Any] | None,
     ) -> None:
         self._path, self._stack_shape = path, shape[: len(geometry.stack_axes)]
+        self.shape, self.dtype, self._geometry = shape, np.dtype(np.float32), geometry
         pages, page = math.prod(self._stack_shape), shape[len(self._stack_shape) :]
         description = tiff_metadata.describe(shape, geometry, provenance)
         # The resolution tags, which ImageJ reads, are ratios of 32-bit numbers.
@@ -136,12 +137,21 @@ class TiffWriter:
                 start = _reserve(tiff, (pages // runs, *page), geometry, {} if run else heading)
                 self._offsets += [start + 4 * math.prod(page) * n for n in range(pages // runs)]
 
-    def write(self, index: tuple[int, ...], plane: np.ndarray) -> None:
-        """Write the plane at a stack index."""
-        number = int(np.ravel_multi_index(index, self._stack_shape)) if index else 0
+    def __setitem__(self, key: tuple[Any, ...], plane: np.ndarray) -> None:
+        stack = len(self._stack_shape)
+        number = int(np.ravel_multi_index(key[:stack], self._stack_shape)) if stack else 0
+        (height, width, *colours), plane = self.shape[stack:], np.ascontiguousarray(plane, "<f4")
+        top, left = key[stack].indices(height)[0], key[stack + 1].indices(width)[0]
         with self._path.open("r+b") as file:
-            file.seek(self._offsets[number])
-            file.write(np.ascontiguousarray(plane, dtype="<f4").data)
+            for row, values in enumerate([plane] if plane.shape[1] == width else plane, top):
+                file.seek(self._offsets[number] + 4 * math.prod(colours) * (row * width + left))
+                file.write(values.data)
+
+    def finish(self, provenance: Mapping[str, Any] | None = None) -> None:
+        """Replace the record, if a fuller one is given."""
+        if provenance:
+            description = tiff_metadata.describe(self.shape, self._geometry, provenance)
+            tifffile.tiffcomment(self._path, description)
 
 
 def _reserve(

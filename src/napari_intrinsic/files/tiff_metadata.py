@@ -11,8 +11,8 @@ import tifffile
 
 from napari_intrinsic.files.image import Geometry, Step
 from napari_intrinsic.files.units import IMAGEJ_NAMES, ZARR_NAMES, spacing_from
+from napari_intrinsic.provenance import SOFTWARE
 
-SOFTWARE = "napari-intrinsic"
 RESOLUTION_UNITS: dict[str, int] = {"in": tifffile.RESUNIT.INCH, "cm": tifffile.RESUNIT.CENTIMETER}
 _OME_STEPS = {
     "X": "PhysicalSizeX",

@@ -10,7 +10,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import samples
-from napari_intrinsic.stacks import require_memory
+from napari_intrinsic.stacks import require_memory, tiling
 
 _COLOURS: dict[int, int] = {
     PHOTOMETRIC.MINISWHITE: 1,
@@ -74,7 +74,7 @@ class Appearance:
 
 
 class Pages:
-    """An array on disk. ``pages[index]`` reads the plane at a stack index, ``pages[...]`` all."""
+    """An array on disk. It reads a plane or a window of one, or with ``...`` everything."""
 
     def __init__(self, series: tifffile.TiffPageSeries) -> None:
         self._series, self._appearance = series, Appearance(series)
@@ -96,10 +96,17 @@ class Pages:
         self.shape = (*series.shape[: self._paged], *converted.shape[:within], *plane, *colour)
         self.dtype = converted.dtype
         self._masked = np.ma.isMaskedArray(converted)
+        paged = math.prod(shape) == series.keyframe.size and series.transform is None
+        self._in_windows = paged and math.prod(plane) > tiling.LARGEST_WHOLE
 
     def __getitem__(self, index: Any) -> np.ndarray:
         if index is not Ellipsis:
-            return self._page(index[: self._paged])[index[self._paged :]]
+            position, rest = index[: self._paged], list(index[self._paged :])
+            at = self.axes.index("Y") - self._paged
+            if self._in_windows and len(rest) > at:
+                window, rest[at : at + 2] = rest[at : at + 2], [slice(None)] * 2
+                return self._convert(self._decode_window(position, window))[tuple(rest)]
+            return self._page(position)[tuple(rest)]
         if not self._paged:
             return self._page(())
         whole = (np.ma if self._masked else np).empty(self.shape, self.dtype)
@@ -121,7 +128,7 @@ class Pages:
         require_memory(3 * size * series.dtype.itemsize, f"A page of shape {shape}", "Crop it.")
         if not position:
             return series.asarray()
-        number = int(np.ravel_multi_index(position, series.shape[: self._paged]))
+        number = self._number(position)
         if series.is_truncated and series.dataoffset is not None:
             # ImageJ describes only the first page of a file over 4 GB.
             tiff.filehandle.seek(series.dataoffset + number * size * series.dtype.itemsize)
@@ -130,6 +137,30 @@ class Pages:
             with _opened(series[number]):
                 page = tiff.asarray(key=number, series=series)
         return page.reshape(shape)
+
+    def _number(self, position: tuple[int, ...]) -> int:
+        return int(np.ravel_multi_index((0, *position), (1, *self._series.shape[: self._paged])))
+
+    def _decode_window(self, position: tuple[int, ...], window: list[slice]) -> np.ndarray:
+        """Read only the strips or tiles that an upright window needs."""
+        series, number = self._series, self._number(position)
+        axes, shape = series.axes[self._paged :], series.shape[self._paged :]
+        sizes = [shape[axes.index(axis)] for axis in "YX"]
+        lines = dict(zip("YX", samples.stored_window(window, sizes, self.orientation), strict=True))
+        page: Any = series[0 if series.is_truncated else number]
+        with _opened(page):
+            if page.keyframe.is_final and page.is_contiguous:
+                start = page.dataoffsets[0] + series.is_truncated * number * page.keyframe.nbytes
+                dtype = page.parent.byteorder + series.dtype.char
+                mapped = page.parent.filehandle.memmap_array(dtype, shape, start)
+                return np.array(mapped[tuple(lines.get(axis, slice(None)) for axis in axes)])
+            import zarr  # It is slow to import.
+
+            with page.aszarr() as store:
+                key = tuple(lines.get(axis, slice(None)) for axis in page.keyframe.axes)
+                block = np.asarray(zarr.open_array(store, mode="r")[key])
+        sizes = [len(range(n)[lines.get(a, slice(None))]) for a, n in zip(axes, shape, strict=True)]
+        return block.reshape(sizes)
 
     def _convert(self, stored: np.ndarray) -> np.ndarray:
         axes = self._series.axes[self._paged :]

@@ -14,8 +14,7 @@ from napari_intrinsic.files.image import Geometry
 from napari_intrinsic.files.units import spacing_from
 from napari_intrinsic.gui.layers.outputs import METADATA_KEY
 from napari_intrinsic.progress import tracked
-
-_AXIS_LETTERS = {"t": "T", "time": "T", "z": "Z", "depth": "Z", "c": "C", "channel": "C"}
+from napari_intrinsic.stacks.axes import letter_of
 
 
 def save_layers(layers: Iterable[Layer], folder: str | os.PathLike[str]) -> list[Path]:
@@ -35,6 +34,10 @@ def save_layers(layers: Iterable[Layer], folder: str | os.PathLike[str]) -> list
     -------
     list of Path
         The files written.
+
+    Examples
+    --------
+    >>> save_layers(process_layer(viewer.layers["cells"]), "results")  # doctest: +SKIP
     """
     return write_files(planned_files(layers, folder))
 
@@ -53,7 +56,7 @@ def planned_files(
         path: partial(
             files.write_image,
             path,
-            layer.data,
+            layer.data[0] if layer.multiscale else layer.data,
             geometry=_geometry(layer),
             provenance=layer.metadata.get(METADATA_KEY),
         )
@@ -78,8 +81,8 @@ def unused_paths(paths: Sequence[Path]) -> list[Path]:
 def _geometry(layer: Image) -> Geometry:
     axes = ""
     for label in layer.axis_labels[:-2]:
-        letter = _AXIS_LETTERS.get(label.lower(), "Q")
-        axes += "Q" if letter in axes else letter
+        letter = letter_of(label)
+        axes += letter if letter in "TZC" and letter not in axes else "Q"
     axes += "YX"
     known = [axis for axis, letter in enumerate(axes) if letter not in "QC"]
     return Geometry(

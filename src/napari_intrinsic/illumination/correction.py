@@ -1,36 +1,74 @@
 """Estimate the uneven light of one image or of a stack, and divide it out."""
 
-import math
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from napari_intrinsic.errors import InputError
-from napari_intrinsic.illumination.axes import Index, PoolAxes, checked_axes, without
-from napari_intrinsic.illumination.flat import given_field, in_image_axes
+from napari_intrinsic.files.image import ImageFile
+from napari_intrinsic.illumination import flat, pooling
 from napari_intrinsic.illumination.offset import block_levels, chosen_frames, fit_offset
-from napari_intrinsic.illumination.pooling import Pool
-from napari_intrinsic.illumination.thumbnail import subsampled
+from napari_intrinsic.illumination.thumbnail import sampling
 from napari_intrinsic.models import Model, ModelLike, resolve
 from napari_intrinsic.parallel import in_bands
-from napari_intrinsic.progress import Progress, job, span, tracked
-from napari_intrinsic.stacks import COLOUR, GREY, UNSET, ChannelAxis, Stack, require_memory
-from napari_intrinsic.stacks.layout import plane_selector
-from napari_intrinsic.stacks.stack import Source, colours_first
+from napari_intrinsic.progress import Progress, job, span
+from napari_intrinsic.stacks import (
+    COLOUR,
+    UNSET,
+    ArrayLike,
+    Axes,
+    ChannelAxis,
+    Driver,
+    FloatArray,
+    Index,
+    Piece,
+    Planes,
+    Sink,
+    Stack,
+    Tiling,
+)
+from napari_intrinsic.stacks.axes import StackAxes
+from napari_intrinsic.stacks.tiling import WHOLE
+
+
+@dataclass(frozen=True, eq=False)
+class Corrected:
+    """Evenly lit images, and the light that was divided out.
+
+    Attributes
+    ----------
+    corrected : array of float32
+        In the images' units and axes, without alpha.
+    field : array of float32
+        As from `estimate_illumination`.
+    pool_axes : tuple of int
+        The stack axes along which planes share a field.
+    dark_left : float or None
+        The camera's offset beyond `dark`, if the frames determine it and the result is not lazy.
+    description : str
+        A sentence on which planes share a field.
+    """
+
+    corrected: FloatArray
+    field: FloatArray
+    pool_axes: Index
+    dark_left: float | None
+    description: str
 
 
 def estimate_illumination(
-    images: Any,
+    images: ArrayLike,
     *,
-    pool_axes: PoolAxes = 0,
+    pool_axes: StackAxes = "auto",
+    axes: Axes = None,
     channel_axis: ChannelAxis = UNSET,
-    mask: Any = None,
-    dark: Any = 0,
+    mask: ArrayLike | None = None,
+    dark: ArrayLike = 0,
     model: ModelLike = "illumination",
+    out: Sink | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
-) -> Any:
+) -> FloatArray:
     """Estimate the field of light of a microscope, a scanner or a lamp over a page.
 
     Experts predict the derivatives of the log field in each frame, and how far to trust
@@ -42,10 +80,14 @@ def estimate_illumination(
         One plane or a stack, of any real dtype. The last two axes that are not
         `channel_axis` are the plane. Pixels that are NaN, infinite, not above `dark` or
         clipped have no say.
-    pool_axes : int or tuple of int
-        The stack axes along which planes share a field, counted without the colour axis.
-        Every other stack axis keeps its own, so (T, C, H, W) gives (C, H, W). With ``()``
-        each plane has its own.
+    pool_axes : "auto", int, str or tuple of them
+        The stack axes along which planes share a field: their names, or their numbers without
+        the colour axis. Every other stack axis keeps its own fields, and with ``()`` each plane
+        has its own. "auto" pools all but the channels. Without `axes`, any axis of up to eight
+        planes may be those: it is not pooled, and a warning says so.
+    axes : str or sequence of str, optional
+        A name for each axis, such as ``"TZCYX"`` or ``("time", "y", "x")``. Y and X are then the
+        plane wherever they lie, and S is RGB(A) colour.
     channel_axis : int or None, optional
         The axis of RGB(A) colour. Fluorescence channels are a stack axis instead.
     mask : array_like, optional
@@ -54,6 +96,9 @@ def estimate_illumination(
         The camera's offset or dark frame, in the image's units. See `estimate_dark`.
     model : str, path or Model
         The shipped model, or another for illumination.
+    out : callable, optional
+        ``out(name, shape, axes)`` gives the array to fill with each result, such as a Zarr
+        array, or None for a new one. The work is then done at once, even for a dask image.
     workers : int, optional
         The most threads to use. By default, one for each core.
     progress : callable, optional
@@ -71,43 +116,56 @@ def estimate_illumination(
     >>> estimate_illumination(data.page()).shape
     (191, 384)
     """
-    stack = Stack.of(images, channel_axis=channel_axis, mask=mask, dark=dark)
-    axes = checked_axes(pool_axes, stack.layout.stack_shape)
+    stack = Stack.of(images, axes=axes, channel_axis=channel_axis, mask=mask, dark=dark)
+    pooled, found = pooling.pooled_axes(stack.layout, pool_axes), resolve(model, "illumination")
     with job(workers=workers, progress=progress):
-        return _estimated(stack, axes, resolve(model, "illumination"))
+        enlarging = pooling.field_driver(stack, pooled, out)
+        with span(0, 0.9):
+            fields = pooling.survey_fields(_driver(stack, {}, out), pooled, found)
+        with span(0.9, 1):
+            return enlarging.map(pooling.enlarged, field=fields)["field"]
 
 
 def correct_illumination(
-    images: Any,
+    images: ArrayLike,
     *,
-    field: Any = None,
-    pool_axes: PoolAxes = 0,
+    field: ArrayLike | ImageFile | None = None,
+    pool_axes: StackAxes = "auto",
+    axes: Axes = None,
     channel_axis: ChannelAxis = UNSET,
-    mask: Any = None,
-    dark: Any = 0,
+    mask: ArrayLike | None = None,
+    dark: ArrayLike = 0,
     model: ModelLike = "illumination",
+    out: Sink | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
-) -> Any:
-    """Return ``(images - dark) / field``, with no denoising.
+) -> FloatArray:
+    """Correct uneven light: return ``(images - dark) / field``, with no denoising.
 
     By default the frames of a stack share one field, so nothing flickers, and bleaching or
     any other change in brightness survives.
 
     Parameters
     ----------
-    images, pool_axes, channel_axis, mask, dark, model, workers, progress
-        As for `estimate_illumination`. Masked pixels are corrected like the rest.
+    images : array_like
+        One plane or a stack, of any real dtype.
     field : array_like, optional
         One plane, or the shape that `estimate_illumination` gives; for a colour image, with
         or without its colours. By default it is estimated. With a mean between 0.1 and 10 it
         is used as it is. Any other is a flat field as the camera recorded it, which loses
         `dark` and is scaled to mean 1. Where it is not positive, pixels are not divided.
+        What `read_image` returns will do too, and is matched by the names of its axes.
+    pool_axes, axes, channel_axis, mask, dark, model, out, workers, progress : optional
+        As for `estimate_illumination`. Masked pixels are corrected like the rest.
 
     Returns
     -------
     array of float32
         In the images' units and axes, without alpha. For a dask array it is lazy.
+
+    See Also
+    --------
+    separate_illumination : The same, together with the field.
 
     Examples
     --------
@@ -115,27 +173,75 @@ def correct_illumination(
     >>> correct_illumination(data.page()).dtype
     dtype('float32')
     """
-    stack = Stack.of(images, channel_axis=channel_axis, mask=mask, dark=dark)
-    axes = checked_axes(pool_axes, stack.layout.stack_shape)
-    if not stack.lazy:
-        _require_room(stack.layout.shape(COLOUR), copies=1.25)
+    stack = Stack.of(images, axes=axes, channel_axis=channel_axis, mask=mask, dark=dark)
     with job(workers=workers, progress=progress):
-        estimating = 0.7 if field is None else 0.0
         if field is None:
-            with span(0, estimating):
-                field = _estimated(stack, axes, resolve(model, "illumination"))
-            field = in_image_axes(field, stack, axes)
-        else:
-            field = given_field(field, stack, axes)
-        if stack.lazy:
-            from napari_intrinsic.illumination.lazy import lazy_corrected
-
-            return lazy_corrected(stack, field)
-        with span(estimating, 1):
-            return _corrected(stack, Source(field, stack.layout.channel_axis))
+            pooled = pooling.pooled_axes(stack.layout, pool_axes)
+            return _estimate_and_divide(stack, pooled, resolve(model, "illumination"), out)[0]
+        given = flat.matched(field, stack.layout, stack.layout.chosen_axes(pool_axes, "pool_axes"))
+        driver = _driver(stack.adding(flat=given), {"corrected": COLOUR}, out)
+        with span(0, 0.1):
+            scales = flat.survey_flat(stack, given, lazy=driver.lazy)
+        with span(0.1, 1):
+            return driver.map(_divide, scales=scales)["corrected"]
 
 
-def estimate_dark(images: Any, *, channel_axis: ChannelAxis = UNSET, mask: Any = None) -> float:
+def separate_illumination(
+    images: ArrayLike,
+    *,
+    pool_axes: StackAxes = "auto",
+    axes: Axes = None,
+    channel_axis: ChannelAxis = UNSET,
+    mask: ArrayLike | None = None,
+    dark: ArrayLike = 0,
+    model: ModelLike = "illumination",
+    out: Sink | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Corrected:
+    """Estimate the uneven light and divide it out, and return both the images and the field.
+
+    Parameters
+    ----------
+    images : array_like
+        One plane or a stack, of any real dtype.
+    pool_axes, axes, channel_axis, mask, dark, model, out, workers, progress : optional
+        As for `estimate_illumination`.
+
+    Returns
+    -------
+    Corrected
+        With ``corrected`` and ``field``, and the dark level that the frames suggest.
+
+    Examples
+    --------
+    >>> from napari_intrinsic.samples import uneven_cells
+    >>> result = separate_illumination(uneven_cells(), axes="TYX", dark=100)
+    >>> result.field.shape, result.description
+    ((384, 512), 'One field, pooled over T.')
+    """
+    stack = Stack.of(images, axes=axes, channel_axis=channel_axis, mask=mask, dark=dark)
+    pooled, found = pooling.pooled_axes(stack.layout, pool_axes), resolve(model, "illumination")
+    with job(workers=workers, progress=progress):
+        enlarging = pooling.field_driver(stack, pooled, out)
+        with span(0, 0.9):
+            corrected, fields = _estimate_and_divide(stack, pooled, found, out, offset=True)
+        with span(0.9, 1):
+            field = enlarging.map(pooling.enlarged, field=fields)["field"]
+    left = None if enlarging.lazy else pooling.suggested_dark(fields)
+    offered = left if isinstance(dark, int | float) and not dark else None
+    return Corrected(
+        corrected, field, pooled, left, pooling.describe(stack.layout, pooled, offered)
+    )
+
+
+def estimate_dark(
+    images: ArrayLike,
+    *,
+    axes: Axes = None,
+    channel_axis: ChannelAxis = UNSET,
+    mask: ArrayLike | None = None,
+) -> float:
     """Estimate the camera's offset from frames that share a field but differ in brightness.
 
     Parameters
@@ -143,7 +249,7 @@ def estimate_dark(images: Any, *, channel_axis: ChannelAxis = UNSET, mask: Any =
     images : array_like
         Five or more frames of one channel, in which the background shows. Bleaching or a
         change of exposure is enough. At most 40 are read, even of a dask array.
-    channel_axis, mask : optional
+    axes, channel_axis, mask : optional
         As for `estimate_illumination`.
 
     Returns
@@ -155,9 +261,17 @@ def estimate_dark(images: Any, *, channel_axis: ChannelAxis = UNSET, mask: Any =
     ------
     ValueError
         If the frames do not fix the offset to 2% of the dimmest one's level.
+
+    Examples
+    --------
+    >>> from napari_intrinsic.samples import uneven_cells
+    >>> round(estimate_dark(uneven_cells()), -1)
+    100.0
     """
-    stack = subsampled(Stack.of(images, channel_axis=channel_axis, mask=mask))
-    levels = [block_levels(*stack.read(index)) for index in chosen_frames(stack.indices())]
+    stack = Stack.of(images, axes=axes, channel_axis=channel_axis, mask=mask)
+    sampled = WHOLE._replace(outer=sampling(stack.layout.plane_shape))
+    pieces = (stack.piece(index, sampled) for index in chosen_frames(stack.indices()))
+    levels = [block_levels(*piece.pixels()) for piece in pieces]
     if (offset := fit_offset(levels)) is None:
         raise InputError(
             "These images do not determine the camera's offset. That takes five or more unevenly "
@@ -166,36 +280,27 @@ def estimate_dark(images: Any, *, channel_axis: ChannelAxis = UNSET, mask: Any =
     return offset
 
 
-def _estimated(stack: Stack, axes: Index, model: Model) -> Any:
-    if stack.lazy:
-        from napari_intrinsic.illumination.lazy import lazy_fields
-
-        return lazy_fields(stack, axes, model)
-    shape = stack.layout.shape(GREY)
-    _require_room(without(axes, shape), copies=2)
-    pool = Pool(model, shape, axes, offset=False)
-    pool.add(subsampled(stack).read)
-    return pool.fields().array()
+def _driver(stack: Stack, outputs: dict, out: Sink | None) -> Driver:
+    return Driver(stack, outputs, bytes_per_pixel=pooling.BYTES_PER_PIXEL, tiling=Tiling(), out=out)
 
 
-def _corrected(stack: Stack, field: Source) -> np.ndarray:
-    layout = stack.layout
-    result = np.empty(layout.shape(COLOUR), np.float32)
-    for index in tracked(stack.indices()):
-        out = result[plane_selector(index, result.shape, layout.channel_axis)]
-        plane, _ = stack.read(index)
-        light, out = (
-            colours_first(part, layout.channel_axis) for part in (field.block(index), out)
-        )
-        in_bands(partial(_divide, plane, np.broadcast_to(light, plane.shape), out), plane.shape)
-    return result
+def _estimate_and_divide(
+    stack: Stack, pooled: Index, model: Model, out: Sink | None, *, offset: bool = False
+) -> tuple[FloatArray, Planes]:
+    driver = _driver(stack, {"corrected": COLOUR}, out)
+    with span(0, 0.7):
+        fields = pooling.survey_fields(driver, pooled, model, offset=offset)
+    with span(0.7, 1):
+        return driver.map(_divide, field=fields)["corrected"], fields
 
 
-def _divide(plane: np.ndarray, light: np.ndarray, out: np.ndarray, rows: slice) -> None:
-    for colour in range(len(plane)):
-        np.divide(plane[colour, rows], light[colour, rows], out=out[colour, rows])
-
-
-def _require_room(shape: Index, copies: float) -> None:
-    advice = "Pass a dask array, which is processed piece by piece."
-    require_memory(int(4 * copies * math.prod(shape)), f"A result of the shape {shape}", advice)
+def _divide(piece: Piece) -> dict[str, np.ndarray]:
+    plane, _ = piece.pixels()
+    if "field" in piece.blocks:
+        light = pooling.enlarged(piece)["field"][np.newaxis]
+    else:
+        light = flat.divisor(piece, len(plane))
+    in_bands(
+        lambda rows: np.divide(plane[:, rows], light[:, rows], out=plane[:, rows]), plane.shape
+    )
+    return {"corrected": plane}

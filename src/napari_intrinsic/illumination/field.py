@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from napari_intrinsic.engine.features.blocks import BLOCK
+from napari_intrinsic.illumination.offset import fit_offset
 from napari_intrinsic.illumination.thumbnail import SIDE, sampling, thumbnail
 from napari_intrinsic.models import Model
 from napari_intrinsic.parallel import in_bands
@@ -23,9 +24,13 @@ _LARGEST_LOG = 10.0  # No lamp varies more, and the inverse of the field stays f
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """A smooth field, held as its logarithm at the centres of the blocks."""
+    """A smooth field, held as its logarithm at the centres of the blocks.
+
+    `offset` is what is left of the camera's offset, if the frames determine it.
+    """
 
     logarithm: np.ndarray
+    offset: float | None = None
 
     def enlarged(
         self, shape: tuple[int, ...], rows: slice = slice(None), columns: slice = slice(None)
@@ -60,11 +65,14 @@ class Evidence:
         Sums of each constraint's value times its weight, and of the weights.
     valid : ndarray of bool
         The sampled pixels that are valid in any frame.
+    levels : tuple of ndarray
+        The `block_levels` of some of the frames.
     """
 
     weighted_sums: np.ndarray
     weights: np.ndarray
     valid: np.ndarray
+    levels: tuple[np.ndarray, ...] = ()
 
     @classmethod
     def of(cls, planes: Sequence[Sampled], *, model: Model, frames: int) -> list[Self]:
@@ -98,6 +106,7 @@ class Evidence:
             self.weighted_sums + other.weighted_sums,
             self.weights + other.weights,
             self.valid | other.valid,
+            self.levels + other.levels,
         )
 
     def solve(self, model: Model) -> Field:
@@ -114,7 +123,7 @@ class Evidence:
             )
         logarithm = (logarithm / len(self.weighted_sums)).clip(-_LARGEST_LOG, _LARGEST_LOG)
         mean = Field(logarithm).enlarged(self.valid.shape).mean(where=self.valid, dtype=float)
-        return Field(logarithm - np.log(mean))
+        return Field(logarithm - np.log(mean), fit_offset(self.levels))
 
 
 def view_count(frames: int) -> int:
@@ -135,7 +144,7 @@ def _turned(array: np.ndarray, view: int) -> np.ndarray:
 
 def plane_field(plane: np.ndarray, valid: np.ndarray, model: Model) -> np.ndarray:
     """Return the field of a whole (C, H, W) plane, with mean 1 over its valid pixels."""
-    rows, columns = map(sampling, valid.shape)
+    rows, columns = sampling(valid.shape)
     [evidence] = Evidence.of(
         [(plane[:, rows, columns], valid[rows, columns])], model=model, frames=1
     )

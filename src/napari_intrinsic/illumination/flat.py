@@ -1,73 +1,135 @@
 """A field that the user brings: one that was estimated earlier, or a measured flat field."""
 
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
+from itertools import combinations
 
 import numpy as np
 
-from napari_intrinsic.errors import InputError, InputTypeError
-from napari_intrinsic.illumination.axes import Index, without
-from napari_intrinsic.stacks import COLOUR, GREY, Stack, is_lazy
-from napari_intrinsic.stacks.stack import Source
+from napari_intrinsic.errors import InputError
+from napari_intrinsic.files.image import ImageFile
+from napari_intrinsic.stacks import (
+    COLOUR,
+    GREY,
+    ArrayLike,
+    Driver,
+    Index,
+    Layout,
+    Piece,
+    Planes,
+    Stack,
+    Tiling,
+    in_memory,
+)
+from napari_intrinsic.stacks.arrays import real_array
+from napari_intrinsic.stacks.axes import Role, letter_of, without
 
 _RELATIVE = 10.0  # A mean within this factor of 1 marks a field that has no unit.
 
 
-def in_image_axes(field: Any, stack: Stack, axes: Index) -> Any:
-    """Give a field every axis of the image, with length 1 where it does not vary."""
-    layout, colour = stack.layout, stack.layout.channel_axis
-    grey = layout.shape(GREY)
-    leading = tuple(range(len(layout.stack_shape)))
-    for dropped in (axes, leading, ()):
-        shape = [1 if axis in dropped else size for axis, size in enumerate(grey)]
-        if field.shape == without(dropped, grey):
-            field = field.reshape(shape)
-            return field if colour is None else np.moveaxis(field[np.newaxis], 0, colour)
-        if colour is not None:
-            shape.insert(colour, samples := stack.sources["image"].array.shape[colour])
-            if field.shape == without(tuple(a + (a >= colour) for a in dropped), shape):
-                return field.reshape(shape)[(slice(None),) * colour + (slice(min(samples, 3)),)]
-    wanted = " or ".join(map(str, dict.fromkeys([layout.plane_shape, without(axes, grey)])))
+def matched(field: ArrayLike | ImageFile, layout: Layout, pooled: Index) -> Planes:
+    """Find which of the image's axes a field has: by their names, or else by their lengths."""
+    array = real_array(field.data if isinstance(field, ImageFile) else field, "field")
+    for roles in (
+        _by_name(field, layout, pooled)
+        if isinstance(field, ImageFile)
+        else _by_shape(layout, pooled)
+    ):
+        planes = Planes(array, roles)
+        if (
+            len(roles) == len(array.shape)
+            and tuple(map(planes.length, "YX")) == layout.plane_shape
+            and planes.length("S") in (1, 3, 4)
+            and all(
+                size == 1 or (role >= 0 and size == layout.stack_shape[role])
+                for role, size in zip(roles, array.shape, strict=True)
+                if isinstance(role, int)
+            )
+        ):
+            return planes
+    wanted = dict.fromkeys(
+        [layout.plane_shape, without(pooled, layout.stack_shape) + layout.plane_shape]
+    )
     raise InputError(
-        f"The field has the shape {field.shape}, but images of the shape "
-        f"{layout.shape(COLOUR)} need {wanted}."
+        f"The field has the shape {tuple(array.shape)}, but images of the shape "
+        f"{layout.shape(COLOUR)} need {' or '.join(map(str, wanted))}."
     )
 
 
-def given_field(field: Any, stack: Stack, axes: Index) -> Any:
-    """Return what to divide by, in the image's axes.
+def _kept_axes(layout: Layout, pooled: Index) -> Iterator[Index]:
+    """Yield the stack axes that a field may have, the likeliest first."""
+    every = tuple(range(len(layout.stack_shape)))
+    yield without(pooled, every)
+    yield every
+    # Between unnamed axes of one length the later wins, as in broadcasting.
+    free = [a for a in every if a not in pooled or letter_of(layout.names[a]) == "Q"]
+    for count in range(len(free) + 1):
+        yield from reversed(list(combinations(free, count)))
 
-    A measured flat field loses the dark level and is scaled to mean 1. Pixels at which the
-    field is not positive and finite are left as they are.
+
+def _by_shape(layout: Layout, pooled: Index) -> Iterator[tuple[Role, ...]]:
+    for kept in _kept_axes(layout, pooled):
+        for output in (GREY, COLOUR):
+            yield tuple(r for r in layout.roles_of(output) if isinstance(r, str) or r in kept)
+
+
+def _by_name(field: ImageFile, layout: Layout, pooled: Index) -> Iterator[tuple[Role, ...]]:
+    own, plane = field.geometry.stack_axes, field.axes[len(field.geometry.stack_axes) :]
+    long = [axis for axis, size in enumerate(field.stack_shape) if size > 1]
+    letters = "".join(map(letter_of, layout.names))
+    named = tuple(letters.rfind(letter_of(own[axis])) for axis in long)
+    unnamed = "Q" in map(letter_of, (own[axis] for axis in long)) or set(letters) == {"Q"}
+    for kept in _kept_axes(layout, pooled) if unnamed else [named]:
+        if len(kept) == len(long):
+            roles = dict(zip(long, kept, strict=True))
+            yield (*(roles.get(axis, -1) for axis in range(len(own))), *plane)
+
+
+def survey_flat(stack: Stack, flat: Planes, *, lazy: bool) -> Planes:
+    """Return for each colour of each plane the mean of a measured flat field above the dark level.
+
+    That is NaN for a field without a unit, which is used as it is.
     """
-    field = field if is_lazy(field) and stack.lazy else np.asarray(field)
-    if field.dtype.kind not in "iuf":
-        raise InputTypeError(
-            f"field must be an array of numbers, but its dtype is {field.dtype}. "
-            "If it is a file's name, pass read_image(name).data."
-        )
-    field = in_image_axes(field, stack, axes).astype(np.float32, copy=False)
-    dark = stack.sources["dark"]
-    level = _positive_mean(field, dark)
-    relative = (level > 1 / _RELATIVE) & (level < _RELATIVE)
-    if is_lazy(field) or not relative.all():
-        scale = np.where(relative, np.float32(1), _positive_mean(field - dark.array, dark))
-        if is_lazy(field):
-            from napari_intrinsic.illumination.lazy import afresh
-
-            field = afresh(field, after=scale) if field.npartitions > level.npartitions else field
-        elif not scale.all():
-            raise InputError("The field is nowhere above the dark level, so it cannot divide.")
-        field = np.where(relative, field, field - dark.array) / np.where(scale > 0, scale, 1)
-    return np.where(_positive(field), field, np.float32(1))
+    alone = stack.only(flat=flat, dark=stack.sources["dark"])
+    driver = Driver(alone, {}, tiling=Tiling(), out=None if lazy else in_memory)
+    return driver.survey(partial(_sums, stack.layout.colours), _scales)
 
 
-def _positive(field: Any) -> Any:
+def divisor(piece: Piece, colours: int) -> np.ndarray:
+    """Return what to divide a piece by. It is 1 where the field is not positive and finite."""
+    flat, scales = _flat(piece, colours), piece.blocks["scales"][:, None, None]
+    if not np.isnan(scales).all():
+        flat = np.where(np.isnan(scales), flat, _above_dark(flat, piece) / scales)
+    return flat if (good := _positive(flat)).all() else np.where(good, flat, np.float32(1))
+
+
+def _flat(piece: Piece, colours: int) -> np.ndarray:
+    flat = np.asarray(piece.blocks["flat"][:3], np.float32)
+    return flat if len(flat) <= colours else flat.mean(axis=0, keepdims=True)
+
+
+def _above_dark(flat: np.ndarray, piece: Piece) -> np.ndarray:
+    return flat - np.asarray(piece.blocks["dark"], np.float32)
+
+
+def _positive(field: np.ndarray) -> np.ndarray:
     return (field > 0) & (field < np.inf)
 
 
-def _positive_mean(field: Any, like: Source) -> Any:
-    """Return each plane's mean over its positive pixels, or 0 if it has none."""
-    plane = tuple(axis for axis in range(field.ndim) if axis != like.channel_axis)[-2:]
-    good = _positive(field)
-    total = np.where(good, field, np.float32(0)).sum(plane, np.float64, keepdims=True)
-    return (total / np.maximum(good.sum(plane, keepdims=True), 1)).astype(np.float32)
+def _sums(colours: int, piece: Piece) -> np.ndarray:
+    """Sum and count each colour's positive pixels, with and without the dark level."""
+    fields = np.broadcast_arrays(flat := _flat(piece, colours), _above_dark(flat, piece))
+    return np.array(
+        [
+            [field.sum((1, 2), np.float64, where=good), np.count_nonzero(good, axis=(1, 2))]
+            for field, good in zip(fields, map(_positive, fields), strict=True)
+        ]
+    )
+
+
+def _scales(sums: np.ndarray) -> np.ndarray:
+    level, scale = (sums[:, 0] / np.maximum(sums[:, 1], 1)).astype(np.float32)
+    scale[(level > 1 / _RELATIVE) & (level < _RELATIVE)] = np.nan
+    if not scale.all():
+        raise InputError("The field is nowhere above the dark level, so it cannot divide.")
+    return scale

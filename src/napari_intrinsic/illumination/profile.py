@@ -4,13 +4,16 @@ import numpy as np
 
 _POINTS, _SAMPLES = 48, 5  # Points on a curve, and the lines that are sampled for each.
 
+SIDE = _POINTS * _SAMPLES
+"""A plane may first be subsampled to this."""
+
 Curve = tuple[np.ndarray, np.ndarray]
 
 
 def profiles(before: np.ndarray, after: np.ndarray) -> dict[str, Curve]:
     """Return the median brightness of a plane along x and y, before and after its correction.
 
-    The planes are (H, W), or have their colours last. Each curve holds positions, and
+    The planes are (H, W, C). Each curve holds positions, and
     brightness as a share of the plane's mean profile, both in per cent.
     """
     positions = (np.arange(_POINTS) + 0.5) * (100 / _POINTS)
@@ -25,7 +28,6 @@ def profiles(before: np.ndarray, after: np.ndarray) -> dict[str, Curve]:
 
 
 def _sample(plane: np.ndarray) -> np.ndarray:
-    side = _POINTS * _SAMPLES
-    rows, columns = np.ix_(*(np.arange(side) * size // side for size in plane.shape[:2]))
+    rows, columns = np.ix_(*(np.arange(SIDE) * size // SIDE for size in plane.shape[:2]))
     with np.errstate(invalid="ignore"):
-        return np.atleast_3d(plane[rows, columns])[..., :3].mean(axis=-1, dtype=float)
+        return plane[rows, columns].mean(axis=-1, dtype=float)

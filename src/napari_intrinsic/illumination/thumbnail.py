@@ -1,14 +1,9 @@
 """What an illumination model sees of a plane: its logarithm, at a fixed small size."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from napari_intrinsic.engine.exposure import exposed
-from napari_intrinsic.stacks import Stack, is_lazy
-from napari_intrinsic.stacks.layout import plane_selector
-from napari_intrinsic.stacks.stack import Source
+from napari_intrinsic.stacks.tiling import Window
 
 SIDE = 256
 """The thumbnail's height and width, whatever the plane's."""
@@ -19,37 +14,11 @@ _NOISE_REACH = 8.0  # Of the median negative pixel: over five standard deviation
 _WHITE_SHARE = 0.1  # A plateau that covers more than this is paper or empty glass, not a glint.
 
 
-def sampling(size: int) -> slice:
-    """Choose the rows or columns that a thumbnail is made from."""
-    stride = max(1, size // _LEAST_SAMPLES)
-    return slice((size - 1) % stride // 2, size, stride)
-
-
-def subsampled(stack: Stack) -> Stack:
-    """Keep only the `sampling` of each plane, so that a large one is never held whole."""
-    shape = tuple(len(range(size)[sampling(size)]) for size in stack.layout.plane_shape)
-    if shape == stack.layout.plane_shape:
-        return stack
-    sources = {name: _subsampled(source) for name, source in stack.sources.items()}
-    return Stack(replace(stack.layout, plane_shape=shape), sources)
-
-
-def _subsampled(source: Source) -> Source:
-    array, shape = source.array, source.array.shape
-    if not isinstance(array, np.ndarray) and not is_lazy(array):
-        import dask.array as da  # An array on disk would be read as soon as it was sliced.
-
-        first = plane_selector((0,) * len(shape), shape, source.channel_axis)
-        array = da.from_array(array, tuple(part.stop for part in first), name=False)
-    selector: list[Any] = [slice(None)] * len(shape)
-    for axis in [axis for axis in range(len(shape)) if axis != source.channel_axis][-2:]:
-        selector[axis] = sampling(shape[axis])
-    return Source(array[tuple(selector)], source.channel_axis)
-
-
-def read_subsampled(plane: Any, **options: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Read the `sampling` of a lone plane and its valid pixels. Options are `Stack.of`'s."""
-    return subsampled(Stack.of(plane, **options)).read()
+def sampling(shape: tuple[int, ...]) -> Window:
+    """Choose the rows and columns of a plane that its thumbnail is made from."""
+    strides = [max(1, size // _LEAST_SAMPLES) for size in shape]
+    rows, columns = (slice((n - 1) % k // 2, n, k) for n, k in zip(shape, strides, strict=True))
+    return rows, columns
 
 
 def thumbnail(plane: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

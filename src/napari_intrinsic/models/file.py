@@ -38,10 +38,24 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a model that `Model.save` wrote. Nothing in the file is executed.
 
+    Parameters
+    ----------
+    path : path-like
+        An ``.npz`` file.
+
+    Returns
+    -------
+    Model
+        To pass as ``model``, or as ``start`` for `train`.
+
     Raises
     ------
     ValueError
         If the file is damaged, is not a model, or comes from a later version.
+
+    Examples
+    --------
+    >>> clean = ni.denoise(image, model=ni.load_model("mine.npz"))  # doctest: +SKIP
     """
     with Path(path).open("rb") as file:
         try:

@@ -123,6 +123,9 @@ class Model:
         usual["drifts"] &= (self.constraints, self.target) == (("dx", "dy"), "shading")
         return usual
 
+    def __dask_tokenize__(self) -> str:
+        return self.digest
+
     def __repr__(self) -> str:
         experts = sum(len(stage.gate) for stage in self.stages)
         return f"<Model for {self.task}: {experts} experts in {len(self.stages)} stages>"

@@ -13,9 +13,9 @@ _PILE_UP = 5  # Times as many pixels as have the next value. Photon counts of ze
 _REACH = 4  # Standard deviations within which a limit matters.
 
 
-def find_limits(tiles: np.ndarray) -> Limits:
-    """Find the extreme values at which the pixels of some tiles pile up."""
-    return _pile_at_minimum(tiles), None if (top := _pile_at_minimum(-tiles)) is None else -top
+def find_limits(patches: np.ndarray) -> Limits:
+    """Find the extreme values at which the pixels of some patches pile up."""
+    return _pile_at_minimum(patches), None if (top := _pile_at_minimum(-patches)) is None else -top
 
 
 def _pile_at_minimum(values: np.ndarray) -> float | None:
@@ -34,20 +34,20 @@ def _overshoot(z: np.ndarray) -> np.ndarray:
     return z * ndtr(z) + np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi)
 
 
-def widen(tiles: np.ndarray, limits: Limits) -> np.ndarray:
-    """Give tiles (n, C, size, size) the variance that they had before clipping.
+def widen(patches: np.ndarray, limits: Limits) -> np.ndarray:
+    """Give patches (n, C, size, size) the variance that they had before clipping.
 
     Those with half of a channel clipped are left out.
     """
     if limits == (None, None):
-        return tiles
-    clipped = np.logical_or.reduce([tiles == limit for limit in limits if limit is not None])
-    share = np.einsum("ncyx->nc", clipped.astype(np.float32)) / tiles.shape[-1] ** 2
+        return patches
+    clipped = np.logical_or.reduce([patches == limit for limit in limits if limit is not None])
+    share = np.einsum("ncyx->nc", clipped.astype(np.float32)) / patches.shape[-1] ** 2
     touched = np.flatnonzero(share.any(axis=1))
     z = -ndtri(share[touched].clip(1e-9, 0.5))
     variance = z * _overshoot(z) + ndtr(z) - _overshoot(z) ** 2
-    means, widened = tiles[touched].mean(axis=(2, 3), keepdims=True), tiles.copy()
-    widened[touched] = means + (tiles[touched] - means) / np.sqrt(variance)[..., None, None]
+    means, widened = patches[touched].mean(axis=(2, 3), keepdims=True), patches.copy()
+    widened[touched] = means + (patches[touched] - means) / np.sqrt(variance)[..., None, None]
     return widened[share.max(axis=1) < 0.5]
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from napari_intrinsic.kernels.lookup import look_up
 from napari_intrinsic.noise.patches import cosine_power
 
-TILE = 8
+PATCH = 8
 
-_ORDER = np.add.outer(np.arange(TILE), np.arange(TILE)).ravel()
+_ORDER = np.add.outer(np.arange(PATCH), np.arange(PATCH)).ravel()
 _MIDDLE = (_ORDER >= 2) & (_ORDER <= 7)
-_FEWEST = 24  # Tiles in a bin of brightness.
+_FEWEST = 24  # Patches in a bin of brightness.
 _CORRELATED = 6  # Times the power in coarse detail that there is in fine, even where flattest.
 _EDGY = 3  # The same ratio, from which a bin may hold edges.
 _FLATTEST = 0.3  # The share of a bin that is measured.
@@ -110,15 +110,15 @@ def _beyond(inner: np.ndarray, end: np.ndarray) -> np.ndarray:
     return end + step * (min(4.0, -0.7 * end[1] / step[1]) if step[1] < 0 else 4.0)
 
 
-def fit_curve(tiles: np.ndarray, even: bool = False) -> NoiseCurve | None:
-    """Fit the simplest curve that explains the fine detail of (n, 8, 8) tiles.
+def fit_curve(patches: np.ndarray, even: bool = False) -> NoiseCurve | None:
+    """Fit the simplest curve that explains the fine detail of (n, 8, 8) patches.
 
     That is a constant, or else the straight line of Poisson-Gaussian noise, or else the
     free shape that tone curves and clipping give. With `even` it is a constant.
     Only its shape is to be relied on.
-    Tiles that are too few, or have no fine detail, give None.
+    Patches that are too few, or have no fine detail, give None.
     """
-    levels, variances, errors = _measure_bins(tiles)
+    levels, variances, errors = _measure_bins(patches)
     if not len(levels):
         return None
 
@@ -155,20 +155,22 @@ def fit_curve(tiles: np.ndarray, even: bool = False) -> NoiseCurve | None:
     return NoiseCurve(tuple(levels.tolist()), tuple(np.exp(free).tolist()))
 
 
-def _measure_bins(tiles: np.ndarray) -> np.ndarray:
-    """Return the brightness, the variance and its relative error, for bins of tiles.
+def _measure_bins(patches: np.ndarray) -> np.ndarray:
+    """Return the brightness, the variance and its relative error, for bins of patches.
 
-    Tiles are chosen by some coefficients and measured by others. Noise is independent in
+    Patches are chosen by some coefficients and measured by others. Noise is independent in
     the two, so the choice does not bias the measurement.
     """
-    tiles = tiles.astype(np.float64)  # Their units are unknown, and squares may not fit float32.
-    means, power = tiles.mean(axis=(1, 2)), cosine_power(tiles)
+    patches = patches.astype(
+        np.float64
+    )  # Their units are unknown, and squares may not fit float32.
+    means, power = patches.mean(axis=(1, 2)), cosine_power(patches)
 
     def level(coefficients: np.ndarray) -> np.ndarray:
         return np.einsum("nk,k", power, coefficients / coefficients.sum())
 
     coarse, fine = level((_ORDER > 0) & (_ORDER <= 4)), level(_ORDER > 5)
-    if len(tiles) and np.quantile(coarse - _CORRELATED * fine, 0.1) > 0:
+    if len(patches) and np.quantile(coarse - _CORRELATED * fine, 0.1) > 0:
         # Correlated noise has too little fine detail to be measured by.
         coarse, fine = level(_MIDDLE & (_ORDER % 2 == 0)), level(_MIDDLE & (_ORDER % 2 == 1))
     found = []
@@ -179,29 +181,29 @@ def _measure_bins(tiles: np.ndarray) -> np.ndarray:
             chance = (fine[flattest] / variance).clip(max=4).std() / np.sqrt(len(flattest))
             roughness = coarse[flattest].mean() / variance
             if roughness > _EDGY:
-                variance *= _share_off_edges(tiles[flattest])
+                variance *= _share_off_edges(patches[flattest])
             found.append((means[flattest].mean(), variance, chance, roughness))
     if not found:
         return np.empty((3, 0))
     table = np.array(found, np.float64)
     levels, variances, chance, roughness = table[np.unique(table[:, 0], return_index=True)[1]].T
-    # Where even the flattest tiles are rougher than elsewhere, texture inflates the variance.
+    # Where even the flattest patches are rougher than elsewhere, texture inflates the variance.
     texture = 0.15 * np.log(np.maximum(roughness / max(roughness.min(), 0.7), 1))
     return np.array([levels, variances, np.sqrt(chance**2 + texture**2 + _TOLERANCE**2)])
 
 
-def _share_off_edges(tiles: np.ndarray) -> float:
+def _share_off_edges(patches: np.ndarray) -> float:
     """Return the share of the finest detail that is spread evenly, if sharp edges hold most.
 
-    A small bright object fills no tile without its edge.
+    A small bright object fills no patch without its edge.
     """
-    squares = np.diff(np.diff(tiles, axis=1), axis=2) ** 2
+    squares = np.diff(np.diff(patches, axis=1), axis=2) ** 2
     share = np.median(squares) / 0.455 / (squares.mean() or 1)  # The median of χ² is 0.455.
     return float(share) if 0 < share < 0.4 else 1.0
 
 
 def _bins(means: np.ndarray) -> list[np.ndarray]:
-    """Group tiles by brightness, so that no bin is very wide, very full or too empty."""
+    """Group patches by brightness, so that no bin is very wide, very full or too empty."""
     order = np.argsort(means)
     ranked = means[order].astype(np.float64)
     if len(ranked) < _FEWEST:

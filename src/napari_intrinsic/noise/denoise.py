@@ -6,37 +6,58 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from napari_intrinsic.errors import InputError, InputTypeError
-from napari_intrinsic.models.shipped import ModelLike, resolve
-from napari_intrinsic.noise.profile import NoiseProfile
-from napari_intrinsic.noise.removal import ALIGN, HALO, measure_noise, remove_noise
-from napari_intrinsic.progress import Progress, job
-from napari_intrinsic.stacks import COLOUR, RECORD, UNSET, ChannelAxis, Tiling, map_planes
+from napari_intrinsic.models import Model, ModelLike, resolve
+from napari_intrinsic.noise.profile import NoiseProfile, Profiles, measure_noise
+from napari_intrinsic.noise.removal import TILING, remove_noise
+from napari_intrinsic.noise.survey import survey_noise
+from napari_intrinsic.progress import Progress, job, span
+from napari_intrinsic.stacks import (
+    COLOUR,
+    RECORD,
+    UNSET,
+    ArrayLike,
+    Axes,
+    ChannelAxis,
+    Driver,
+    FloatArray,
+    Piece,
+    Sink,
+    Stack,
+)
 
 _BYTES_PER_PIXEL = 40
 
 
 @dataclass(frozen=True)
 class Denoised:
-    """A clean image, and the `NoiseProfile` of its plane, or for a stack an array of them."""
+    """An image without its noise.
 
-    clean: Any
-    noise_profile: Any
+    Attributes
+    ----------
+    clean : array of float32
+        In the image's shape and units, without alpha.
+    noise_profile : NoiseProfile, or array of them
+        The noise that was found or given: one for a lone plane, else one for each plane.
+    """
+
+    clean: FloatArray
+    noise_profile: Profiles
 
 
 def denoise(
-    image: Any,
+    image: ArrayLike,
     *,
     sigma: float | None = None,
     strength: float = 1.0,
     model: ModelLike = "noise",
+    axes: Axes = None,
     channel_axis: ChannelAxis = UNSET,
-    mask: Any = None,
+    mask: ArrayLike | None = None,
+    out: Sink | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
-) -> Any:
+) -> FloatArray:
     """Remove the noise from each plane of an image.
 
     Parameters
@@ -51,10 +72,16 @@ def denoise(
         Multiplies the noise level. Below 1 more detail and grain are kept; 0 changes nothing.
     model : str, path or Model, optional
         A noise model from `train`. In a colour image it cleans the brightness.
+    axes : str or sequence of str, optional
+        A name for each axis, such as ``"TZCYX"`` or ``("time", "y", "x")``. Y and X are then the
+        plane wherever they lie, and S is RGB(A) colour.
     channel_axis : int or None, optional
         The axis of RGB(A) colour. The colours are denoised together.
     mask : array_like, optional
         Non-zero where pixels count. The others, and NaN, come back as they were.
+    out : callable, optional
+        ``out(name, shape, axes)`` gives the array to fill with each result, such as a Zarr
+        array, or None for a new one. The work is then done at once, even for a dask image.
     workers : int, optional
         The most threads to use. By default, one for each core.
     progress : callable, optional
@@ -81,62 +108,110 @@ def denoise(
         sigma=sigma,
         strength=strength,
         model=model,
+        axes=axes,
         channel_axis=channel_axis,
         mask=mask,
+        out=out,
         workers=workers,
         progress=progress,
     ).clean
 
 
 def separate_noise(
-    image: Any,
+    image: ArrayLike,
     *,
     sigma: float | None = None,
     strength: float = 1.0,
     model: ModelLike = "noise",
+    axes: Axes = None,
     channel_axis: ChannelAxis = UNSET,
-    mask: Any = None,
+    mask: ArrayLike | None = None,
+    out: Sink | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Denoised:
-    """Do what `denoise` does, and return the noise's profile beside the clean image."""
+    """Remove the noise from each plane of an image, and say what noise that was.
+
+    Parameters
+    ----------
+    image : array_like
+        A plane or a stack, in any units.
+    sigma, strength, model, axes, channel_axis, mask, out, workers, progress : optional
+        As for `denoise`.
+
+    Returns
+    -------
+    Denoised
+        With ``clean`` and ``noise_profile``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (128, 128))
+    >>> round(separate_noise(noisy).noise_profile.sigma)
+    10
+    """
     sigma = None if sigma is None else checked_amount(sigma, "sigma")
     strength = checked_amount(strength, "strength")
+    function = partial(_denoise, sigma=sigma, strength=strength, model=resolve(model, "noise"))
+    stack = Stack.of(image, axes=axes, channel_axis=channel_axis, mask=mask)
     with job(workers=workers, progress=progress):
-        return Denoised(
-            *map_planes(
-                partial(
-                    remove_noise, sigma=sigma, strength=strength, model=resolve(model, "noise")
-                ),
-                image,
-                (COLOUR, RECORD),
-                channel_axis=channel_axis,
-                mask=mask,
-                bytes_per_pixel=_BYTES_PER_PIXEL,
-                tiling=Tiling(partial(measure_noise, sigma=sigma), halo=HALO, align=ALIGN),
-            )
-        )
+        driver = _driver(stack, {"clean": COLOUR, "noise_profile": RECORD}, out)
+        with span(0, surveyed := 0.05 if driver.tiling else 0.0):
+            profiles = survey_noise(driver, sigma) if driver.tiling else None
+        with span(surveyed, 1):
+            return Denoised(**driver.map(function, profile=profiles))
 
 
-def estimate_noise(image: Any, *, channel_axis: ChannelAxis = UNSET, mask: Any = None) -> Any:
+def estimate_noise(
+    image: ArrayLike,
+    *,
+    axes: Axes = None,
+    channel_axis: ChannelAxis = UNSET,
+    mask: ArrayLike | None = None,
+) -> Profiles:
     """Estimate the noise of each plane, without removing it.
 
-    The arguments are those of `denoise`. Returns a `NoiseProfile`, or for a stack an
-    array of them.
+    Parameters
+    ----------
+    image : array_like
+        A plane or a stack, in any units.
+    axes, channel_axis, mask : optional
+        As for `denoise`.
+
+    Returns
+    -------
+    NoiseProfile, or array of them
+        One for a lone plane, else one for each plane. For a dask array it is lazy.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> round(estimate_noise(np.random.default_rng(0).normal(100, 10, (128, 128))).sigma)
+    10
     """
-    (profiles,) = map_planes(
-        _profile_only,
-        image,
-        (RECORD,),
-        channel_axis=channel_axis,
-        mask=mask,
-        bytes_per_pixel=_BYTES_PER_PIXEL,
-    )
-    return profiles
+    stack = Stack.of(image, axes=axes, channel_axis=channel_axis, mask=mask)
+    driver = _driver(stack, {"noise_profile": RECORD}, None)
+    if not driver.tiling:
+        return driver.map(_measure)["noise_profile"]
+    profiles = survey_noise(driver, None).array
+    return profiles if driver.lazy else profiles[()]
 
 
-def _profile_only(plane: np.ndarray, valid: np.ndarray) -> tuple[NoiseProfile]:
-    return (measure_noise(plane, valid),)
+def _driver(stack: Stack, outputs: dict, out: Sink | None) -> Driver:
+    tiling = TILING[stack.layout.colours]
+    return Driver(stack, outputs, bytes_per_pixel=_BYTES_PER_PIXEL, tiling=tiling, out=out)
+
+
+def _measure(piece: Piece) -> dict[str, NoiseProfile]:
+    return {"noise_profile": measure_noise(*piece.pixels())}
+
+
+def _denoise(piece: Piece, *, sigma: float | None, strength: float, model: Model) -> dict[str, Any]:
+    plane, valid = piece.pixels()
+    profile = piece.blocks.get("profile") or measure_noise(plane, valid, sigma)
+    clean = remove_noise(plane, valid, profile, strength=strength, model=model, tile=piece.tile)
+    return {"clean": clean, "noise_profile": profile}
 
 
 def checked_amount(value: object, name: str) -> float:

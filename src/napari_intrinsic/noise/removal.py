@@ -3,59 +3,46 @@
 import numpy as np
 from scipy import ndimage
 
-from napari_intrinsic.engine.bad_pixels import interpolate_bad_pixels
 from napari_intrinsic.engine.bands import SHARES, band_conditions
 from napari_intrinsic.engine.pyramid import enlarge, shrink_by
 from napari_intrinsic.models.model import Model
 from napari_intrinsic.models.shipped import ModelLike, resolve, shipped_model
 from napari_intrinsic.noise.clipping import declip
 from napari_intrinsic.noise.curve import NoiseCurve
-from napari_intrinsic.noise.profile import NoiseProfile, estimate_profile, known_profile
+from napari_intrinsic.noise.profile import NoiseProfile
 from napari_intrinsic.parallel import in_bands
 from napari_intrinsic.progress import allow_cancel, share_of, span
 from napari_intrinsic.solver.reconstruct import reconstruct
-from napari_intrinsic.stacks.tiling import tiles
+from napari_intrinsic.stacks.tiling import WHOLE, Tile, Tiling, tiles
 
-HALO = 64
-"""Pixels of context around a tile. Farther ones change its result only by rounding."""
+# Pixels beyond the halo change a tile only by rounding. Aligned tiles share their pyramids.
+TILING = {1: Tiling(2_900_000, halo=64, align=32), 3: Tiling(1_900_000, halo=64, align=32)}
+"""How a plane with so many colours is cut up."""
 
-ALIGN = 32
-"""Tiles start at multiples of this, so that their pyramids coincide."""
-
-_TILE_PIXELS = {1: 2_900_000, 3: 1_900_000}  # By the number of colours.
 # In units of the noise: the widest range that the experts can take, and one well within that.
 _WIDEST_RANGE, _EASY_RANGE = 200, 70
 _MOST_PASSES = 8  # Each narrows the range about tenfold, and float32 has seven digits.
 _BLOCK_LEVELS = 3  # Local means are taken over blocks of 2³ pixels a side, then smoothed.
 
 
-def measure_noise(plane: np.ndarray, valid: np.ndarray, sigma: float | None = None) -> NoiseProfile:
-    """Describe a plane's noise: white with the given `sigma`, or else as estimated."""
-    # A bad pixel would cost every tile around it, which in a small plane sways the estimate.
-    plane, valid = interpolate_bad_pixels(plane, valid)
-    return estimate_profile(plane, valid) if sigma is None else known_profile(plane, valid, sigma)
-
-
 def remove_noise(
     plane: np.ndarray,
     valid: np.ndarray,
+    profile: NoiseProfile,
     *,
-    sigma: float | None = None,
     strength: float = 1.0,
     model: ModelLike = "noise",
-    surveyed: NoiseProfile | None = None,
-) -> tuple[np.ndarray, NoiseProfile]:
-    """Return a clean copy of a plane (C, H, W), and the profile of its noise.
+    tile: Tile = WHOLE,
+) -> np.ndarray:
+    """Return a clean copy of a plane (C, H, W), or of one `tile` of its `TILING`.
 
-    Invalid pixels have no effect on the others, and keep their values. With `surveyed`,
-    that profile is used and nothing is measured.
+    Invalid pixels have no effect on the others, and keep their values.
     """
-    profile = surveyed or measure_noise(plane, valid, sigma)
     allow_cancel()
     if not profile.sigma or not strength:
-        return plane.copy(), profile
+        return plane.copy()
     model, clean = resolve(model, "noise"), np.empty_like(plane)
-    parts = tiles(valid.shape, _TILE_PIXELS[len(plane)], HALO, ALIGN)
+    parts = tiles(valid.shape, *TILING[len(plane)]) if tile == WHOLE else [WHOLE]
     for index, (outer, own, inner) in enumerate(parts):
         if valid[own].any():
             with share_of(index, len(parts)):
@@ -63,7 +50,7 @@ def remove_noise(
                 clean[:, *own] = _denoise_tile(filled, profile, strength, model)[:, *inner]
     if not valid.all():
         np.copyto(clean, plane, where=~valid)
-    return clean, profile
+    return clean
 
 
 def _mirror_into_gaps(plane: np.ndarray, valid: np.ndarray) -> np.ndarray:

@@ -1,34 +1,47 @@
-"""Turn users' arrays into float32 planes, and lay results back in the users' axes.
+"""The one place that knows about axes, dtypes, masks, alpha, tiles and dask.
 
-This is the one place that knows about axes, dtypes, masks, alpha and dask. Below it, a
-plane is float32 ``(C, H, W)`` with one or three colours, and ``valid`` is bool ``(H, W)``.
+A `Stack` is a checked image with named axes, and a `Driver` runs functions on its planes. To
+them a plane is float32 ``(C, H, W)`` with one or three colours, and ``valid`` is bool ``(H, W)``.
 """
 
-from napari_intrinsic.stacks.layout import (
+from napari_intrinsic.stacks.arrays import Array, ArrayLike, FloatArray, Sink, in_memory, is_lazy
+from napari_intrinsic.stacks.axes import (
     COLOUR,
     GREY,
     RECORD,
     UNSET,
+    Axes,
     ChannelAxis,
+    Index,
     Layout,
     Output,
-    Tiling,
 )
-from napari_intrinsic.stacks.mapping import map_planes
+from napari_intrinsic.stacks.driver import Driver
 from napari_intrinsic.stacks.memory import require_memory
-from napari_intrinsic.stacks.stack import Stack, is_lazy
+from napari_intrinsic.stacks.planes import Planes
+from napari_intrinsic.stacks.stack import Piece, Stack
+from napari_intrinsic.stacks.tiling import Tiling
 
 __all__ = [
     "COLOUR",
     "GREY",
     "RECORD",
     "UNSET",
+    "Array",
+    "ArrayLike",
+    "Axes",
     "ChannelAxis",
+    "Driver",
+    "FloatArray",
+    "Index",
     "Layout",
     "Output",
+    "Piece",
+    "Planes",
+    "Sink",
     "Stack",
     "Tiling",
+    "in_memory",
     "is_lazy",
-    "map_planes",
     "require_memory",
 ]

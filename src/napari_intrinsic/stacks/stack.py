@@ -1,198 +1,182 @@
-"""A user's image with its mask and dark level, read one plane at a time."""
+"""A user's image with its mask and dark level, read one piece at a time."""
 
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
-from napari_intrinsic.errors import InputError, InputTypeError
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.parallel import in_bands
-from napari_intrinsic.stacks.layout import COLOUR, GREY, UNSET, ChannelAxis, Layout, plane_selector
+from napari_intrinsic.stacks.arrays import ArrayLike, is_lazy, real_array
+from napari_intrinsic.stacks.axes import COLOUR, GREY, UNSET, Axes, ChannelAxis, Index, Layout
+from napari_intrinsic.stacks.planes import Planes
+from napari_intrinsic.stacks.tiling import WHOLE, Tile
 
 
-def is_lazy(array: object) -> bool:
-    """Say whether this is a dask array, without importing dask."""
-    module = sys.modules.get("dask.array")
-    return isinstance(array, getattr(module, "Array", ()))
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A plane, or a tile of one with its halo, as it was read.
 
+    Attributes
+    ----------
+    index : tuple of int
+        The plane's place in the stack.
+    tile : Tile
+        Where the piece lies in its plane.
+    plane_shape : tuple of int
+        That of the whole plane.
+    blocks : mapping
+        Each source's ``(samples, H, W)``, to be read only, and the findings of surveys.
+    neighbours : mapping
+        The same tile of the planes nearby, by their offset from `index`.
+    """
 
-@dataclass(frozen=True)
-class Source:
-    """An array that has a plane for each stack index, perhaps by broadcasting."""
+    index: Index
+    tile: Tile
+    plane_shape: Index
+    blocks: Mapping[str, Any]
+    neighbours: Mapping[Index, "Piece"] = field(default_factory=dict)
 
-    array: Any
-    channel_axis: int | None = None
+    def grey(self, name: str) -> Any:
+        """Return a companion as ``(H, W)``, or None if it was not given."""
+        return self.blocks[name][0] if name in self.blocks else None
 
-    def block(self, index: tuple[int, ...]) -> np.ndarray:
-        """Read the plane at a stack index, keeping every axis."""
-        return np.asanyarray(self.array[plane_selector(index, self.array.shape, self.channel_axis)])
+    def pixels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the image less its dark level as a new float32 array, and its valid pixels.
+
+        Invalid pixels keep their values, NaN included. A pixel is valid if all its colours are
+        finite and it is neither masked nor wholly transparent. There may be none.
+        """
+        samples = self.blocks["image"]
+        stored = np.ma.getdata(samples)
+        plane = np.empty(stored[:3].shape, np.float32)
+        dark = np.broadcast_to(np.asarray(self.blocks["dark"], np.float32), plane.shape)
+        valid = np.empty(plane.shape[1:], bool)
+
+        def convert(rows: slice) -> None:
+            with np.errstate(over="raise", invalid="ignore"):
+                for colour in range(len(plane)):
+                    np.subtract(stored[colour, rows], dark[colour, rows], out=plane[colour, rows])
+            np.isfinite(plane[:, rows]).all(axis=0, out=valid[rows])
+
+        try:
+            in_bands(convert, valid.shape)
+        except FloatingPointError:
+            message = "The image has values beyond 3e38, float32's limit. Scale it."
+            raise InputError(message) from None
+        if np.ma.is_masked(samples):
+            valid &= ~np.ma.getmaskarray(samples).any(axis=0)
+        if len(samples) == 4:
+            valid &= stored[3] > 0
+        if "mask" in self.blocks:
+            valid &= self.grey("mask") != 0
+        return plane, valid
 
 
 @dataclass(frozen=True)
 class Stack:
-    """A checked image. Making one reads none of the image's pixels.
+    """A checked image and the arrays that go with it. Making one reads none of its pixels.
 
-    ``stack.read(index)`` gives ``(plane, valid)``, and iterating gives those of every plane.
+    Attributes
+    ----------
+    chunks : tuple of int or None
+        The height and width of the image's chunks, if it is a dask array.
     """
 
     layout: Layout
-    sources: Mapping[str, Source]
+    sources: Mapping[str, Planes]
+    chunks: Index | None = None
 
     @classmethod
     def of(
         cls,
-        image: Any,
+        image: ArrayLike,
         *,
+        axes: Axes = None,
         channel_axis: ChannelAxis = UNSET,
-        mask: Any = None,
-        dark: Any = 0,
-        companions: Mapping[str, Any] | None = None,
+        mask: ArrayLike | None = None,
+        dark: ArrayLike = 0,
+        **companions: ArrayLike | None,
     ) -> Self:
-        """Check an image and the arrays that go with it.
+        """Check the arguments that all tasks share. Companions are shaped as a mask may be."""
+        array = real_array(image, "The image")
+        layout = Layout.of(array.shape, channel_axis, axes)
+        sources = {"image": Planes(array, layout.roles), "dark": _dark(dark, layout)}
+        for name, companion in {"mask": mask, **companions}.items():
+            if companion is not None:
+                sources[name] = _companion(real_array(companion, name), name, layout)
+        if mask is not None and isinstance(a := sources["mask"].array, np.ndarray) and not a.any():
+            raise InputError("The mask is empty. It must be non-zero on the pixels to use.")
+        if not is_lazy(array):
+            return cls(layout, sources)
+        return cls(layout, sources, tuple(array.chunksize[layout.roles.index(r)] for r in "YX"))
 
-        Parameters
-        ----------
-        image : array_like
-            Real numbers. Arrays on disk (zarr, HDF5, memory maps) and dask arrays stay there.
-        channel_axis : int or None, optional
-            The axis of RGB(A) colour.
-        mask : array_like, optional
-            Non-zero where pixels count. One plane, or one for each plane of the stack.
-        dark : float or array_like, optional
-            Subtracted from each plane: a number, one for each colour, or a frame.
-        companions : mapping, optional
-            Further arrays, shaped as a mask may be. Those that are None are dropped.
-        """
-        image = _real_array(image, "The image")
-        layout = Layout.of(image.shape, channel_axis)
-        sources = {"image": Source(image, layout.channel_axis), "dark": _dark(dark, layout)}
-        for name, array in {"mask": mask, **(companions or {})}.items():
-            if array is not None:
-                sources[name] = _companion(array, name, layout)
-        if mask is not None and isinstance(mask := sources["mask"].array, np.ndarray):
-            _require_pixels(mask)
-        return cls(layout, sources)
+    def adding(self, **sources: Planes | None) -> Self:
+        """Return the stack with further sources, or findings. Those that are None are left out."""
+        given = {name: planes for name, planes in sources.items() if planes is not None}
+        return replace(self, sources={**self.sources, **given})
 
-    @property
-    def lazy(self) -> bool:
-        """Whether the image is a dask array."""
-        return is_lazy(self.sources["image"].array)
+    def only(self, **sources: Planes) -> Self:
+        """Return a stack of other sources, with length 1 along the axes where none varies."""
+        shape = tuple(
+            max(planes.length(axis) for planes in sources.values())
+            for axis in range(len(self.layout.stack_shape))
+        )
+        lazy = any(is_lazy(planes.array) for planes in sources.values())
+        layout = replace(self.layout, stack_shape=shape)
+        return type(self)(layout, sources, self.chunks if lazy else None)
 
-    def indices(self) -> list[tuple[int, ...]]:
+    def indices(self) -> list[Index]:
         """List the stack index of each plane. A lone plane has the index ``()``."""
         return list(np.ndindex(self.layout.stack_shape))
 
-    def blocks(self, index: tuple[int, ...]) -> dict[str, np.ndarray]:
-        """Read each source's part of one plane, for `prepare`."""
-        return {name: source.block(index) for name, source in self.sources.items()}
+    def piece(self, index: Index = (), tile: Tile = WHOLE) -> Piece:
+        """Read a plane, or a tile of it."""
+        blocks = {name: planes.read(index, tile.outer) for name, planes in self.sources.items()}
+        return Piece(index, tile, self.layout.plane_shape, blocks)
 
-    def read(self, index: tuple[int, ...] = ()) -> tuple[np.ndarray, np.ndarray]:
-        """Return the plane at a stack index and its valid pixels, as `prepare` describes."""
-        plane, valid, _ = prepare(self.layout, self.blocks(index))
-        return plane, valid
+    def thumbnail(self, side: int) -> np.ndarray:
+        """Return the middle plane as ``(H, W, C)``, subsampled to under twice `side`."""
+        middle = tuple(size // 2 for size in self.layout.stack_shape)
+        lines = slice(0, None, max(1, max(self.layout.plane_shape) // side))
+        plane, _ = self.piece(middle, WHOLE._replace(outer=(lines, lines))).pixels()
+        return np.moveaxis(plane, 0, -1)
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        return map(self.read, self.indices())
+        return (self.piece(index).pixels() for index in self.indices())
 
 
-def prepare(
-    layout: Layout, blocks: Mapping[str, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
-    """Make a plane, its valid pixels and its companions from what `Stack.blocks` read.
-
-    The plane is a new, contiguous float32 ``(C, H, W)`` array of image minus dark. Invalid
-    pixels keep their values, NaN included. A pixel is valid if all its colours are finite
-    and it is neither masked nor wholly transparent. A plane may have no valid pixel.
-    """
-    others = dict(blocks)
-    samples = colours_first(others.pop("image"), layout.channel_axis)
-    dark = colours_first(others.pop("dark"), layout.channel_axis)
-    plane = np.empty((layout.colours, *layout.plane_shape), dtype=np.float32)
-    valid, stored = np.empty(layout.plane_shape, bool), np.ma.getdata(samples)
-    darks = np.broadcast_to(dark, plane.shape)
-
-    def convert(rows: slice) -> None:
-        with np.errstate(over="raise", invalid="ignore"):
-            for colour, level, out in zip(
-                stored[:, rows], darks[:, rows], plane[:, rows], strict=False
-            ):
-                np.subtract(colour, level, out=out)
-        np.isfinite(plane[:, rows]).all(axis=0, out=valid[rows])
-
-    try:
-        in_bands(convert, layout.plane_shape)
-    except FloatingPointError:
-        raise InputError("The image has values beyond 3e38, float32's limit. Scale it.") from None
-    if np.ma.is_masked(samples):
-        valid &= ~np.ma.getmaskarray(samples).any(axis=0)
-    if len(samples) == 4:
-        valid &= stored[3] > 0
-    companions = {name: np.reshape(block, layout.plane_shape) for name, block in others.items()}
-    if "mask" in companions:
-        valid &= companions.pop("mask") != 0
-    return plane, valid, companions
-
-
-def colours_first(block: np.ndarray, channel_axis: int | None) -> np.ndarray:
-    """View one plane, which has every axis of its image, as (C, H, W)."""
-    block = block[np.newaxis] if channel_axis is None else np.moveaxis(block, channel_axis, 0)
-    return block.reshape(len(block), *block.shape[-2:])
-
-
-def _real_array(array: Any, subject: str) -> Any:
-    indexable = isinstance(getattr(array, "dtype", None), np.dtype) and np.ndim(array) > 0
-    if not indexable or isinstance(array, Sequence | np.matrix):
-        array = np.asarray(array)
-    if array.dtype.kind not in "biuf":
-        advice = {
-            "c": "Take its magnitude or its real part first.",
-            "U": "If this is a file name, read the file first.",
-        }.get(array.dtype.kind, "Pass an array of integers or floats.")
-        raise InputTypeError(
-            f"{subject} must hold real numbers, but its dtype is {array.dtype}. {advice}"
-        )
-    if np.isnan(array.shape).any():
-        raise InputError(f"{subject} has chunks of unknown size. Call its compute_chunk_sizes().")
-    return array
-
-
-def _require_pixels(mask: np.ndarray) -> None:
-    if not mask.any():
-        raise InputError("The mask is empty. It must be non-zero on the pixels to use.")
-
-
-def _broadcasts(shape: tuple[int, ...], whole: tuple[int, ...]) -> bool:
+def broadcasts(shape: Index, whole: Index) -> bool:
+    """Say whether an array of one shape can stand for one of another, by NumPy's rule."""
     pairs = zip(reversed(shape), reversed(whole), strict=False)
     return len(shape) <= len(whole) and all(size in (1, wanted) for size, wanted in pairs)
 
 
-def _companion(array: Any, name: str, layout: Layout) -> Source:
-    array = _real_array(array, name)
-    whole = layout.shape(GREY)
-    if array.shape[-2:] != layout.plane_shape or not _broadcasts(array.shape, whole):
-        wanted = " or ".join(map(str, dict.fromkeys([layout.plane_shape, whole])))
-        raise InputError(f"{name} has the shape {array.shape}, but the image needs {wanted}.")
-    return Source(array)
+def _companion(array: Any, name: str, layout: Layout) -> Planes:
+    shape, whole = tuple(array.shape), layout.shape(GREY)
+    if shape == layout.plane_shape:
+        return Planes(array, ("Y", "X"))
+    if broadcasts(shape, whole):
+        planes = Planes(array, layout.roles_of(GREY)[len(whole) - len(shape) :])
+        if tuple(map(planes.length, "YX")) == layout.plane_shape:
+            return planes
+    wanted = " or ".join(map(str, dict.fromkeys([layout.plane_shape, whole])))
+    raise InputError(f"{name} has the shape {shape}, but the image needs {wanted}.")
 
 
-def _dark(dark: Any, layout: Layout) -> Source:
-    """Give the dark level all the image's axes, with length 1 where it does not vary."""
-    dark = _real_array(dark, "dark")
-    given, whole, axis = dark.shape, layout.shape(COLOUR), layout.channel_axis
-    dark = dark if is_lazy(dark) else np.asarray(dark)
-    if dark.ndim <= 1 and not np.isfinite(dark).all():
-        raise InputError(f"dark must be finite, not {dark}.")
-    grey_axes = len(layout.stack_shape) + 2
-    if axis is not None and given == (layout.colours,):
-        dark = np.moveaxis(dark.reshape(-1, *[1] * grey_axes), 0, axis)
-    elif axis is not None and given in (layout.plane_shape, layout.shape(GREY)):
-        dark = np.moveaxis(dark[(np.newaxis,) * (len(whole) - dark.ndim)], 0, axis)
-    elif not _broadcasts(given, whole):
+def _dark(dark: ArrayLike, layout: Layout) -> Planes:
+    array = real_array(dark, "dark")
+    shape, whole = tuple(array.shape), layout.shape(COLOUR)
+    if len(shape) <= 1 and not np.isfinite(array[...]).all():
+        raise InputError(f"dark must be finite, not {array}.")
+    if "S" in layout.roles and shape == (layout.colours,):
+        return Planes(array, ("S",))
+    if shape in (layout.plane_shape, layout.shape(GREY)):
+        return _companion(array, "dark", layout)
+    if not broadcasts(shape, whole):
         raise InputError(
-            f"dark has the shape {given}, but the image has the shape {whole}. "
+            f"dark has the shape {shape}, but the image has the shape {whole}. "
             f"Pass a number, or a frame of {layout.plane_shape}."
         )
-    dark = dark[(np.newaxis,) * (len(whole) - dark.ndim)]
-    return Source(dark.astype(np.float32, copy=False), axis)
+    return Planes(array, layout.roles[len(whole) - len(shape) :])

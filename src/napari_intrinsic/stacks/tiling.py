@@ -1,4 +1,4 @@
-"""Cut a large plane into overlapping tiles, so that a cascade's memory stays bounded."""
+"""Cut a large plane into overlapping tiles, so that the memory of work on it stays bounded."""
 
 import math
 from itertools import pairwise, product
@@ -26,6 +26,21 @@ class Tile(NamedTuple):
     inner: Window
 
 
+WHOLE = Tile(*[(slice(0, None), slice(0, None))] * 3)
+"""The tile that is all of a plane."""
+
+LARGEST_WHOLE = 2**25
+"""In pixels. A larger plane is read and worked on in tiles, where the task allows it."""
+
+
+class Tiling(NamedTuple):
+    """The arguments of `tiles`, for a function that looks only nearby."""
+
+    most_pixels: int = 2**22
+    halo: int = 0
+    align: int = 1024  # Tiles then fill whole chunks of a Zarr result.
+
+
 def tiles(shape: tuple[int, ...], most_pixels: int, halo: int, align: int) -> list[Tile]:
     """List the tiles of at most about `most_pixels` that cover a plane with least overlap.
 
@@ -46,6 +61,6 @@ def _cuts(size: int, count: int, halo: int, align: int) -> list[tuple[slice, sli
     cuts = []
     for start, stop in pairwise([*sorted(edges), size]):
         first = max(start - halo, 0)
-        outer, inner = slice(first, stop + halo), slice(start - first, stop - first)
+        outer, inner = slice(first, min(stop + halo, size)), slice(start - first, stop - first)
         cuts.append((outer, slice(start, stop), inner))
     return cuts

@@ -14,6 +14,7 @@ import numpy as np
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import Geometry, find_images, open_images
 from napari_intrinsic.files.finding import is_zarr
+from napari_intrinsic.files.records import earlier_results
 
 FilePath = str | os.PathLike[str]
 
@@ -84,6 +85,8 @@ def open_shoot(
     if len(given) == 1 and given[0].is_dir() and not is_zarr(given[0]):
         taken = {Path(other).resolve() for other in others if names_files(other)}
         found = [p for p in find_images(given[0], recursive=False) if p.resolve() not in taken]
+        results = earlier_results(found)
+        found = [path for path in found if path not in results]
         roles = _roles(found)
         paths = [path for path in found if path not in roles]
         masks = [path for path, role in roles.items() if role == "mask"]
@@ -146,10 +149,7 @@ def _lazy_stack(paths: list[Path]) -> tuple[Any, Geometry]:
         for path in paths
         for index in np.ndindex(first.stack_shape)
     ]
-    geometry = first.geometry
-    in_plane = {axis: step for axis, step in geometry.spacing.items() if axis in "YX"}
-    origin = {axis: place for axis, place in geometry.origin.items() if axis in "YX"}
-    return da.stack(planes), Geometry("YX" + "S" * geometry.colour, in_plane, origin)
+    return da.stack(planes), first.geometry.with_axes("YX" + "S" * first.geometry.colour)
 
 
 def _read_plane(path: Path, index: tuple[int, ...], shape: tuple[int, ...], dtype: Any) -> Any:

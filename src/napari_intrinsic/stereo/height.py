@@ -50,7 +50,7 @@ def integrate_normals(
     assert height is not None
     del values
     if not whole:
-        problem.join_islands(height, region)
+        problem.join_components(height, region)
         height -= height.mean(where=region, dtype=float)
         height[~region] = 0
     height *= pitch

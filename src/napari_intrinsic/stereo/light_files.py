@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import natural_key
 from napari_intrinsic.files.atomic import atomic_path
+from napari_intrinsic.stacks import ArrayLike
 
 MOST_BYTES = 1_000_000
 """The largest light file that is read. A dome of a thousand lamps takes a tenth of it."""
@@ -63,6 +64,10 @@ def read_lights(path: str | os.PathLike[str]) -> np.ndarray:
     ------
     ValueError
         If the file can be understood in no way, or in two. The message names the line.
+
+    Examples
+    --------
+    >>> surface = ni.photometric_stereo(images, ni.read_lights("dome.lp"))  # doctest: +SKIP
     """
     return read_light_file(path).lights
 
@@ -189,7 +194,7 @@ def _names(rows: list[_Row]) -> tuple[str, ...]:
 
 def write_lights(
     path: str | os.PathLike[str],
-    lights: Any,
+    lights: ArrayLike,
     *,
     names: Sequence[str] | None = None,
     overwrite: bool = False,
@@ -201,21 +206,36 @@ def write_lights(
     path : path-like
         If it ends in ``.lp``, it gets a count and names. Otherwise it gets three columns.
     lights : (lights, 3) array_like
+        From the surface to each lamp.
     names : sequence of str, optional
         The file of each image, for an ``.lp`` file.
     overwrite : bool, optional
         Whether an existing file may be replaced.
+
+    Returns
+    -------
+    None
+        The file is whole once it is visible.
+
+    Examples
+    --------
+    >>> ni.write_lights("found.lp", surface.lights)  # doctest: +SKIP
     """
+    with atomic_path(path, overwrite=overwrite) as partial:
+        partial.write_bytes(encode_lights(lights, names, named=Path(path).suffix.lower() == ".lp"))
+
+
+def encode_lights(lights: ArrayLike, names: Sequence[str] | None, *, named: bool = True) -> bytes:
+    """Return the contents of the file that `write_lights` writes."""
     vectors = np.asarray(lights, dtype=float)
     if vectors.ndim != 2 or vectors.shape[1] != 3 or not np.isfinite(vectors).all():
         raise InputError(f"lights must be finite rows of x, y and z; its shape is {vectors.shape}.")
     lines = [" ".join(f"{part:.9g}" for part in light) for light in vectors]
-    if Path(path).suffix.lower() == ".lp":
+    if named:
         names = [f"light{index + 1}" for index in range(len(lines))] if names is None else names
         if len(names) != len(lines) or not all(name.isprintable() for name in names):
             raise InputError(f"names must hold one line of text for each of {len(lines)} lights.")
         # A bare name that began with # would be read as a comment.
         names = [f"./{name}" if name.startswith("#") else name for name in names]
         lines = [str(len(lines)), *map(" ".join, zip(names, lines, strict=True))]
-    with atomic_path(path, overwrite=overwrite) as partial:
-        partial.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return "".join(f"{line}\n" for line in lines).encode()

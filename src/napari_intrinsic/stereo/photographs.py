@@ -13,6 +13,7 @@ import numpy as np
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.progress import tracked
 from napari_intrinsic.stacks import ChannelAxis, Stack, is_lazy
+from napari_intrinsic.stacks.planes import arranged
 from napari_intrinsic.synthetic.camera import decode_srgb
 
 Gamma = float | str
@@ -75,11 +76,10 @@ class Photographs:
         region = np.broadcast_to(
             region, np.broadcast_shapes(region.shape, (1, *layout.plane_shape))
         )
-        axis = layout.channel_axis
-        dark = _decoded(
-            _colour_second(stack.sources["dark"].array, axis), gamma, _white(data.dtype)
-        )
-        return cls(_colour_second(data, axis), region, dark, gamma, axis is not None)
+        level, order = stack.sources["dark"], (0, *"SYX")
+        dark = arranged(np.asarray(level.array[...], np.float32), level.roles, order)
+        dark = _decoded(dark, gamma, _white(data.dtype))
+        return cls(arranged(data, layout.roles, order), region, dark, gamma, "S" in layout.roles)
 
     def __len__(self) -> int:
         return len(self.data)
@@ -167,10 +167,6 @@ class Photographs:
             values[np.ma.getmaskarray(samples)[:, :3]] = np.nan
         self._release()
         return values
-
-
-def _colour_second(array: Any, axis: int | None) -> Any:
-    return array[:, None] if axis is None else np.moveaxis(array, axis, 1)
 
 
 def _picked(band: np.ndarray, pixels: np.ndarray) -> np.ndarray:

@@ -4,9 +4,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.stacks import is_lazy
+from napari_intrinsic.stacks.arrays import ArrayLike, DaskArray, FloatArray
 from napari_intrinsic.stereo.lights import CAMERA, MIRROR, length, unit
 from napari_intrinsic.stereo.photographs import Photographs
 
@@ -44,12 +46,12 @@ class StereoResult:
         The height and the width of a pixel.
     """
 
-    normals: Any
-    albedo: Any
-    height: Any
-    residual: Any
-    valid: Any
-    lights: Any
+    normals: FloatArray
+    albedo: FloatArray
+    height: FloatArray | None
+    residual: FloatArray
+    valid: NDArray[np.bool_] | DaskArray
+    lights: NDArray[np.float64] | DaskArray
     assumption: str | None
     spacing: tuple[float, float]
     _photographs: Photographs = field(repr=False)
@@ -60,7 +62,7 @@ class StereoResult:
             return f"{len(self.lights)} known lights."
         return f"{len(self.lights)} lights found. Depth and tilt were settled by {self.assumption}."
 
-    def relight(self, light: Any, *, gloss: float = 0, colour: bool = True) -> Any:
+    def relight(self, light: ArrayLike, *, gloss: float = 0, colour: bool = True) -> FloatArray:
         """Render the surface under a distant lamp, without cast shadows.
 
         Parameters
@@ -71,6 +73,11 @@ class StereoResult:
             The brightness of added highlights, relative to the mean albedo.
         colour : bool, optional
             If False, the albedo is 1 everywhere, which shows the relief alone.
+
+        Returns
+        -------
+        array of float32
+            Linear, in the shape of the albedo or, without `colour`, of a plane.
         """
         vector = np.asarray(light, np.float32)
         if vector.shape != (3,) or not np.isfinite(vector).all():

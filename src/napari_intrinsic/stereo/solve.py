@@ -1,12 +1,13 @@
 """The public calls of photometric stereo."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from napari_intrinsic.progress import Progress, job
-from napari_intrinsic.stacks import UNSET, ChannelAxis, is_lazy
+from napari_intrinsic.stacks import UNSET, ArrayLike, ChannelAxis, is_lazy
 from napari_intrinsic.stereo.arguments import checked_plan, gathered
+from napari_intrinsic.stereo.folders import FilePath
 from napari_intrinsic.stereo.photographs import Gamma
 from napari_intrinsic.stereo.result import StereoResult
 from napari_intrinsic.stereo.sphere import Circle, reflected_lights
@@ -14,21 +15,21 @@ from napari_intrinsic.stereo.spool import Folder
 
 
 def photometric_stereo(
-    images: Any,
-    lights: Any = None,
+    images: ArrayLike | FilePath | Sequence[FilePath],
+    lights: ArrayLike | FilePath | None = None,
     *,
     channel_axis: ChannelAxis = UNSET,
-    mask: Any = None,
-    dark: Any = 0,
+    mask: ArrayLike | FilePath | None = None,
+    dark: ArrayLike = 0,
     gamma: Gamma | None = None,
-    strengths: Any = None,
-    sphere: Any = None,
+    strengths: ArrayLike | None = None,
+    sphere: ArrayLike | FilePath | None = None,
     method: str = "robust",
     equal_lamps: bool = False,
-    equal_albedo: Any = None,
+    equal_albedo: ArrayLike | None = None,
     flip: bool = False,
     height: bool = True,
-    depth_edges: Any = None,
+    depth_edges: ArrayLike | None = None,
     spacing: float | tuple[float, float] = 1,
     scratch: Folder = None,
     workers: int | None = None,
@@ -133,8 +134,8 @@ def photometric_stereo(
 
 
 def lights_from_sphere(
-    images: Any,
-    sphere: Any,
+    images: ArrayLike | FilePath | Sequence[FilePath],
+    sphere: ArrayLike | FilePath,
     *,
     channel_axis: ChannelAxis = UNSET,
     workers: int | None = None,
@@ -153,6 +154,10 @@ def lights_from_sphere(
     -------
     (lights, 3) ndarray
         Unit vectors from the surface to each lamp.
+
+    Examples
+    --------
+    >>> lights = ni.lights_from_sphere("chrome", "ball.png")  # doctest: +SKIP
     """
     with job(workers=workers, progress=progress):
         # Any tone curve leaves a highlight where it is.

@@ -5,7 +5,6 @@ each band from the source would decode every file many times.
 """
 
 import os
-import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -14,8 +13,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from napari_intrinsic.errors import FileError
 from napari_intrinsic.progress import report
+from napari_intrinsic.stacks.memory import require_disk
 
 MOST_BYTES_IN_MEMORY = 2**29
 
@@ -62,12 +61,7 @@ def spooled(lazy: Any, folder: Folder = None) -> Iterator[Any]:
         yield _filled(np.ma.masked_array(np.empty(lazy.shape, lazy.dtype)), lazy)
         return
     folder = tempfile.gettempdir() if folder is None else folder
-    # Writing to a mapped file on a full disk would kill the process.
-    if lazy.nbytes > (free := shutil.disk_usage(folder).free):
-        raise FileError(
-            f"The photographs need {lazy.nbytes / 1e9:,.1f} GB of scratch space, but {folder} has "
-            f"{free / 1e9:,.1f} GB free. Make room, or name another folder as scratch."
-        )
+    require_disk(lazy.nbytes, folder, "A scratch copy", "Make room, or name another as scratch.")
     with tempfile.TemporaryFile(dir=folder) as file:
         file.truncate(lazy.nbytes)
         yield _filled(_OnDisk(file, lazy.shape, lazy.dtype), lazy)

@@ -10,7 +10,8 @@ from napari_intrinsic.decomposition.sharpness import halve, wants_halving
 from napari_intrinsic.engine.features.colour import brightness
 from napari_intrinsic.errors import InputError, InputTypeError
 from napari_intrinsic.models import Model
-from napari_intrinsic.noise.removal import in_noise_units, measure_noise, remove_noise
+from napari_intrinsic.noise.profile import measure_noise
+from napari_intrinsic.noise.removal import in_noise_units, remove_noise
 from napari_intrinsic.progress import span
 from napari_intrinsic.stacks import require_memory
 from napari_intrinsic.training.closed_loop import Example
@@ -35,7 +36,8 @@ def surface_examples(
     denoise: bool,
 ) -> list[Example]:
     """Pair the log image with the log of the layer `target`, given the layer `truth`."""
-    observed, usable = observe(plane, valid, remove_noise(plane, valid)[0] if denoise else None)
+    clean = remove_noise(plane, valid, measure_noise(plane, valid)) if denoise else None
+    observed, usable = observe(plane, valid, clean)
     with np.errstate(invalid="ignore"):
         usable &= known.sum(axis=0) > 0
     layer = brightness(logarithm(known, usable))

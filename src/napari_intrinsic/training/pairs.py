@@ -5,13 +5,21 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from napari_intrinsic import files
 from napari_intrinsic.errors import InputError
-from napari_intrinsic.stacks import COLOUR, GREY, UNSET, ChannelAxis, Layout, Stack, map_planes
+from napari_intrinsic.stacks import (
+    COLOUR,
+    GREY,
+    UNSET,
+    ArrayLike,
+    ChannelAxis,
+    Driver,
+    Piece,
+    Stack,
+)
 from napari_intrinsic.synthetic.thesis import render_set
 
 Folder = str | os.PathLike[str]
@@ -38,11 +46,11 @@ class Pair:
         What error messages call the pair.
     """
 
-    image: Any
-    truth: Any
-    mask: Any = None
+    image: ArrayLike
+    truth: ArrayLike
+    mask: ArrayLike | None = None
     channel_axis: ChannelAxis = UNSET
-    dark: Any = 0
+    dark: ArrayLike = 0
     name: str = ""
 
     def stacks(self) -> tuple[Stack, Stack]:
@@ -80,6 +88,10 @@ def pairs_from_folders(images: Folder, truth: Folder, *, masks: Folder | None = 
     -------
     list of Pair
         In natural order.
+
+    Examples
+    --------
+    >>> model = ni.train(ni.pairs_from_folders("images", "shading"))  # doctest: +SKIP
     """
     names = _by_name(images)
     truths = _partners(names, truth)
@@ -120,13 +132,13 @@ def _partners(images: dict[Path, Path], folder: Folder) -> list[Path]:
 
 
 def marker_pair(
-    image: Any,
+    image: ArrayLike,
     *,
     ink: int = 0,
     plain: int = 1,
-    mask: Any = None,
+    mask: ArrayLike | None = None,
     channel_axis: int = -1,
-    dark: Any = 0,
+    dark: ArrayLike = 0,
 ) -> Pair:
     """Make a surface pair from a photograph of white material with coloured ink on it.
 
@@ -142,49 +154,78 @@ def marker_pair(
     mask, channel_axis, dark
         As for `Pair`.
 
+    Returns
+    -------
+    Pair
+        Grey, with the shading as its truth.
+
     References
     ----------
     M. F. Tappen, "Learning Continuous Models for Estimating Intrinsic Component Images",
     PhD thesis, MIT, 2006, section 3.1.2.
+
+    Examples
+    --------
+    >>> from skimage import data
+    >>> marker_pair(data.coffee()).truth.shape
+    (400, 600)
     """
     if ink == plain or not {ink, plain} <= {0, 1, 2}:
         raise InputError(f"ink and plain must be two of 0, 1 and 2, not {ink!r} and {plain!r}.")
-    if Layout.of(np.shape(image), channel_axis).colours != 3:
+    stack = Stack.of(image, channel_axis=channel_axis, mask=mask, dark=dark)
+    if stack.layout.colours != 3:
         raise InputError("The marker trick needs an RGB image, but this one is grey.")
-    marked, shading, valid = map_planes(
-        lambda plane, valid: (plane[ink], plane[plain], valid),
-        image,
-        (GREY, GREY, GREY),
-        channel_axis=channel_axis,
-        mask=mask,
-        dark=dark,
-    )
-    return Pair(marked, shading, valid, channel_axis=None)
+
+    def split(piece: Piece) -> dict[str, np.ndarray]:
+        plane, valid = piece.pixels()
+        return {"image": plane[ink], "truth": plane[plain], "mask": valid}
+
+    parts = Driver(stack, dict.fromkeys(["image", "truth", "mask"], GREY)).map(split)
+    return Pair(**parts, channel_axis=None)
 
 
 def noisy_pair(
-    clean: Any, sigma: float, *, seed: int = 0, mask: Any = None, channel_axis: ChannelAxis = UNSET
+    clean: ArrayLike,
+    sigma: float,
+    *,
+    seed: int = 0,
+    mask: ArrayLike | None = None,
+    channel_axis: ChannelAxis = UNSET,
 ) -> Pair:
     """Make a noise pair by adding white Gaussian noise to a clean image.
 
     Parameters
     ----------
     clean : array_like
+        A plane or a stack.
     sigma : float
         The noise's standard deviation, in the image's units.
     seed : int
         Give each image its own.
     mask, channel_axis
         As for `Pair`.
+
+    Returns
+    -------
+    Pair
+        With the clean image as its truth.
+
+    Examples
+    --------
+    >>> from skimage import data
+    >>> pair = noisy_pair(data.camera(), 10)
+    >>> round(float((pair.image - pair.truth).std()))
+    10
     """
     if not isinstance(sigma, numbers.Real) or not 0 < sigma < np.inf:
         raise InputError(f"sigma must be a positive number in the image's units, not {sigma!r}.")
-    (plain,) = map_planes(
-        lambda plane, valid: (np.where(valid, plane, np.nan),),
-        clean,
-        (COLOUR,),
-        channel_axis=channel_axis,
-    )
+
+    def blanked(piece: Piece) -> dict[str, np.ndarray]:
+        plane, valid = piece.pixels()
+        return {"plain": np.where(valid, plane, np.nan)}
+
+    stack = Stack.of(clean, channel_axis=channel_axis)
+    plain = Driver(stack, {"plain": COLOUR}).map(blanked)["plain"]
     noise = np.random.default_rng(seed).standard_normal(plain.shape, np.float32)
     return Pair(plain + np.float32(sigma) * noise, plain, mask, channel_axis)
 
@@ -199,9 +240,21 @@ def rendered_pairs(
     scene : {"ellipsoids", "bars"}
         Ellipsoids painted with polygons, or a square of albedo under two bars of shading.
     count : int
+        How many.
     size : int
         The side in pixels.
     seed : int
+        The same seed gives the same scenes.
+
+    Returns
+    -------
+    list of Pair
+        Grey and linear, with no noise.
+
+    Examples
+    --------
+    >>> rendered_pairs("bars", 2, size=64)[0].image.shape
+    (64, 64)
     """
     if count < 1 or size < 16:
         raise InputError(f"count must be at least 1 and size at least 16, not {count} and {size}.")

@@ -7,7 +7,6 @@ PhD thesis, MIT, 2006, Fig. 4-14.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from skimage.util import montage
@@ -18,7 +17,7 @@ from napari_intrinsic.engine.experts import Mixture, window
 from napari_intrinsic.engine.features.colour import brightness
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.models import Model, ModelLike, resolve
-from napari_intrinsic.stacks import UNSET, ChannelAxis, Stack
+from napari_intrinsic.stacks import UNSET, ArrayLike, ChannelAxis, Stack
 from napari_intrinsic.synthetic.scenes import render_scene
 
 _RADIUS = 7
@@ -27,7 +26,11 @@ _EXPERTS_AT_ONCE = 128
 
 
 def prototype_sheet(
-    model: ModelLike, image: Any = None, *, constraint: int = 0, channel_axis: ChannelAxis = UNSET
+    model: ModelLike,
+    image: ArrayLike | None = None,
+    *,
+    constraint: int = 0,
+    channel_axis: ChannelAxis = UNSET,
 ) -> np.ndarray:
     """Draw a patch for each expert, ranked by the weight that it gives a constraint.
 
@@ -50,6 +53,11 @@ def prototype_sheet(
     (H, W) ndarray of float32
         From 0 to 1, with the heaviest patch first in reading order. All patches share one
         scale of contrast, about mid-grey.
+
+    Examples
+    --------
+    >>> prototype_sheet("surface").ndim
+    2
     """
     found = resolve(model, "surface", "noise")
     if not found.weights:
@@ -80,14 +88,14 @@ def _prototypes(stage: Mixture) -> np.ndarray:
     return patches.reshape(len(patches), side, side, -1).sum(axis=-1)
 
 
-def _observed(image: Any, channel_axis: ChannelAxis) -> tuple[np.ndarray, np.ndarray]:
+def _observed(image: ArrayLike | None, channel_axis: ChannelAxis) -> tuple[np.ndarray, np.ndarray]:
     if image is None:
         plane = render_scene(1, (_LARGEST_SIDE, _LARGEST_SIDE)).image
         return observe(plane, np.ones(plane.shape[1:], bool))
     stack = Stack.of(image, channel_axis=channel_axis)
     if stack.layout.stack_shape:
         raise InputError(f"Give one plane to look in, not a stack of {stack.layout.stack_shape}.")
-    plane, valid = stack.read()
+    plane, valid = stack.piece().pixels()
     top, left = (max(size - _LARGEST_SIDE, 0) // 2 for size in valid.shape)
     middle = np.s_[..., top : top + _LARGEST_SIDE, left : left + _LARGEST_SIDE]
     return observe(plane[middle], valid[middle])

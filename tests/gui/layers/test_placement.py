@@ -6,7 +6,7 @@ import zarr
 from napari.layers import Image
 from numpy.testing import assert_allclose, assert_array_equal
 
-from napari_intrinsic.gui.layers.outputs import Output, as_layer, diverging, stretched
+from napari_intrinsic.gui.layers.outputs import LayerSpec, as_layer, diverging, stretched
 from napari_intrinsic.gui.layers.selection import plane_on_screen, region_on_screen, select
 
 STACK = np.arange(4 * 20 * 30, dtype=np.float32).reshape(4, 20, 30)
@@ -14,7 +14,9 @@ STACK = np.arange(4 * 20 * 30, dtype=np.float32).reshape(4, 20, 30)
 
 def copy_of(layer, **selecting):
     source = select(layer, **selecting)
-    return as_layer(Output("copy", np.asarray(source.data), {}, rgb=source.rgb), source, "copy", {})
+    return as_layer(
+        LayerSpec("copy", np.asarray(source.data), {}, rgb=source.rgb), source, "copy", {}
+    )
 
 
 def assert_lies_on(copy, source):
@@ -69,7 +71,7 @@ def test_planes_across_other_axes_return_to_the_layers_order():
 def test_a_result_pooled_over_an_inner_axis_shows_along_all_of_it():
     source = select(Image(np.zeros((2, 5, 8, 9))))
     fields = np.random.default_rng(0).random((2, 8, 9))
-    layer = as_layer(Output("field", fields, {}, axes=(0, 2, 3)), source, "field", {})
+    layer = as_layer(LayerSpec("field", fields, {}, axes=(0, 2, 3)), source, "field", {})
     assert_array_equal(layer.data[:, 4], fields)
 
 

@@ -3,39 +3,24 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_intrinsic.errors import InputError, InputTypeError
 from napari_intrinsic.gui.layers.outputs import LayerSpec, Outcome, stretched
-from napari_intrinsic.gui.layers.overlays import Overlay, RasterOverlay, options_on_plane
-from napari_intrinsic.gui.layers.selection import Selection
-from napari_intrinsic.gui.layers.streaming import by_plane
-from napari_intrinsic.illumination.axes import (
-    Index,
-    PoolAxes,
-    axes_by_name,
-    axis_name,
-    checked_axes,
-    without,
-)
-from napari_intrinsic.illumination.correction import (
-    correct_illumination,
-    estimate_illumination,
-)
-from napari_intrinsic.illumination.flat import in_image_axes
-from napari_intrinsic.illumination.pooling import Fields, Pool
-from napari_intrinsic.illumination.profile import profiles
-from napari_intrinsic.illumination.thumbnail import read_subsampled
-from napari_intrinsic.models import Model, ModelLike, resolve
-from napari_intrinsic.progress import span
+from napari_intrinsic.gui.layers.overlays import Overlay, RasterOverlay, on_source
+from napari_intrinsic.gui.layers.selection import Selection, taken
+from napari_intrinsic.illumination.correction import correct_illumination, separate_illumination
+from napari_intrinsic.illumination.pooling import doubt
+from napari_intrinsic.illumination.profile import SIDE, profiles
+from napari_intrinsic.models import ModelLike, resolve
 from napari_intrinsic.stacks import Stack
+from napari_intrinsic.stacks.axes import StackAxes, without
 
 
 def run(
     source: Selection,
     *,
     field: Any = None,
-    pool_axes: PoolAxes | str = "auto",
+    pool_axes: StackAxes = "auto",
     dark: Any = 0,
     mask: Any = None,
     model: ModelLike = "illumination",
@@ -45,98 +30,63 @@ def run(
     `pool_axes` counts the stack axes of the selection, and by default follows their labels.
     The outcome's `extra` holds the middle plane's brightness profiles.
     """
-    model = resolve(model, "illumination")
-    names = [axis_name(source.placement.axis_labels[axis]) for axis in source.axes[:-2]]
-    if isinstance(pool_axes, str) and pool_axes == "auto":
-        pool_axes = axes_by_name(names, source.stack_shape)
-    axes = checked_axes(pool_axes, source.stack_shape)  # type: ignore[arg-type]
-    pooling = 0.5 if axes and field is None else 0.0
-    with span(0, pooling):
-        fields = _pooled(source, axes, model, mask, dark) if pooling else None
-    curves = {}
-
-    def one_plane(plane: NDArray, position: Index, mask: Any) -> dict[str, NDArray]:
-        results = {}
-        reading = {"channel_axis": source.channel_axis, "dark": _frame(dark, source, position)}
-        if fields is not None:
-            own = fields[without(axes, position)]
-        elif field is not None:
-            own = _frame(field, source, position, axes)
-        else:
-            own = estimate_illumination(plane, model=model, mask=mask, **reading)
-            results["field"] = own
-        results["corrected"] = correct_illumination(plane, field=own, **reading)
-        if position == tuple(size // 2 for size in source.stack_shape):
-            before = correct_illumination(plane, field=np.ones(source.plane_shape, "f4"), **reading)
-            curves.update(profiles(before, results["corrected"]))
-        return results
-
-    with span(pooling, 1):
-        parts = by_plane(source, one_plane, mask=None if pooling else mask)
+    model, dark = resolve(model, "illumination"), _on_sensor(dark, source)
+    options: dict[str, Any] = source.arguments() | {"pool_axes": pool_axes, "dark": dark}
+    if field is None:
+        result = separate_illumination(source.data, model=model, **options, **on_source(mask=mask))
+        corrected = result.corrected
+    else:
+        corrected = correct_illumination(source.data, field=_on_sensor(field, source), **options)
+    before, after = (
+        Stack.of(data, axes=source.axis_names, channel_axis=source.channel_axis, dark=level)
+        for data, level in ((source.data, dark), (corrected, 0))
+    )
+    curves = profiles(before.thumbnail(SIDE), after.thumbnail(SIDE))
     black = source.look["contrast_limits"][0] if isinstance(dark, int | float) and not dark else 0
-    look = source.look | stretched(parts["corrected"], black=black)
-    outputs = [LayerSpec("corrected", parts["corrected"], look, rgb=source.rgb)]
+    look = source.look | stretched(corrected, black=black)
+    outputs = [LayerSpec("corrected", corrected, look, rgb=source.rgb)]
     if field is not None:
         return Outcome(outputs, extra=curves)
-    light = parts["field"] if fields is None else fields.array()
-    shown = LayerSpec(
-        "field", light, stretched(light), visible=False, axes=without(axes, source.axes)
-    )
-    given = dark if isinstance(dark, int | float) else True
+    axes = without(result.pool_axes, source.axes)
+    shown = LayerSpec("field", result.field, stretched(result.field), visible=False, axes=axes)
+    layout = before.layout
+    guessed = layout.doubtful_axes and result.pool_axes == layout.chosen_axes("auto", "pool_axes")
     return Outcome(
         [shown, *outputs],
         model,
-        findings={"pool_axes": axes, "dark_left": fields.offset if fields else None},
-        summary=fields.describe(names, given) if fields else "",
+        findings={"pool_axes": result.pool_axes, "dark_left": result.dark_left},
+        summary=f"{result.description} {doubt(layout)}" if guessed else result.description,
         extra=curves,
     )
 
 
-def _pooled(source: Selection, axes: Index, model: Model, mask: Any, dark: Any) -> Fields:
-    def read(position: Index) -> tuple[NDArray, NDArray]:
-        return read_subsampled(
-            source.data[position],
-            channel_axis=source.channel_axis,
-            dark=_frame(dark, source, position),
-            **options_on_plane({"mask": mask}, position),
-        )
-
-    pool = Pool(model, source.stack_shape + source.plane_shape, axes)
-    pool.add(read)
-    return pool.fields()
-
-
-def _frame(option: Any, source: Selection, position: Index, axes: Index | None = None) -> Any:
-    """Return one plane of a dark frame or, given the pooled `axes`, of a field.
+def _on_sensor(option: Any, source: Selection) -> Any:
+    """Return the array of a dark frame or a flat field, with the axes of the selection.
 
     Both belong to the sensor, so a layer is matched pixel for pixel wherever it lies.
     """
     if not isinstance(option, Overlay):
-        if axes is None:
-            return option
-        stack = Stack.of(source.data, channel_axis=source.channel_axis)
-        whole = in_image_axes(np.asarray(option), stack, axes)
-        plane = whole[
-            tuple(min(at, size - 1) for at, size in zip(position, whole.shape, strict=False))
-        ]
-        return plane[..., 0] if source.rgb and plane.shape[-1] == 1 else plane
+        return option
     if not isinstance(option, RasterOverlay):
         raise InputTypeError(f"{option.name!r} must be an Image layer.")
-    index: list[Any] = [at if isinstance(at, int) else slice(None) for at in source.region]
-    lengths = dict(zip(source.axes, source.data.shape, strict=False))
-    for axis, at in zip(source.axes, position, strict=False):
-        index[axis] = at
     # As napari does, line up the last axes.
-    for axis, size in zip(range(len(index) - 1, -1, -1), reversed(option.shape), strict=False):
-        if size == 1 and axis not in source.axes[-2:]:
-            index[axis] = 0
-        elif size != lengths.get(axis, size) or (axis not in lengths and index[axis] >= size):
-            index = []
-            break
-    if len(option.shape) > len(index):
+    lacking, lengths = (
+        len(source.region) - len(option.shape),
+        dict(zip(source.axes, source.data.shape, strict=False)),
+    )
+    fits, region = 0 <= lacking <= min(source.axes[-2:]), []
+    for axis, size in enumerate(option.shape if fits else (), lacking):
+        at = source.region[axis]
+        if axis in source.axes[-2:] or size > 1:
+            fits &= size == lengths[axis] if isinstance(at, slice) else at < size
+        region.append(slice(None) if isinstance(at, slice) else min(at, size - 1))
+    if not fits:
         raise InputError(
             f"The layer {option.name!r} has the shape {option.shape}, but {source.name!r} has "
             f"the shape {source.stack_shape + source.plane_shape}."
         )
-    plane = np.asarray(option.array[tuple(index[-len(option.shape) :])])
-    return plane[..., :3] if plane.ndim == 3 else plane
+    array = taken(option.array, tuple(region), [a - lacking for a in source.axes if a >= lacking])
+    array = array[tuple(slice(None) if axis >= lacking else np.newaxis for axis in source.axes)]
+    if array.ndim > len(source.axes):
+        return array[..., :3]
+    return array[..., np.newaxis] if source.rgb else array

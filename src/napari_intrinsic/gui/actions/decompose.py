@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 from dask.base import tokenize
-from numpy.typing import NDArray
 
 from napari_intrinsic.decomposition.decompose import Noise, decompose
 from napari_intrinsic.decomposition.result import Decomposition
 from napari_intrinsic.gui.actions.denoise import describe_noise
 from napari_intrinsic.gui.layers.outputs import LayerSpec, Outcome, diverging, stretched
+from napari_intrinsic.gui.layers.overlays import on_source
 from napari_intrinsic.gui.layers.selection import Selection
-from napari_intrinsic.gui.layers.streaming import by_plane
 from napari_intrinsic.models import Model, ModelLike, resolve
 
 # The experts' output is several times the image, so a larger one is not kept unasked.
@@ -51,43 +50,31 @@ def run(
     hinted = same_albedo is not None or same_shading is not None
     small = math.prod(source.plane_shape) <= _MOST_PIXELS_KEPT
     keep = not source.stack_shape and (hinted or small) and model.task == "surface"
-    names = ["shading", "albedo", "noise", "noise_profile"] + ["constraints", "weights"] * maps
-
-    def one_plane(plane: NDArray, _: Any, mask: Any, dark: Any, **hints: Any) -> dict[str, Any]:
-        solving = {"norm": norm, "whole_edges": whole_edges, **hints}
-        seen = tokenize(plane, mask, dark, noise, model.digest) if keep else ""
-        if earlier is not None and earlier.seen == seen:
-            result, solved = earlier.result.solve_again(**solving), earlier
-        else:
-            result = decompose(
-                plane,
-                model=model,
-                channel_axis=source.channel_axis,
-                mask=mask,
-                dark=dark,
-                noise=noise,
-                keep_constraints=maps or keep,
-                **solving,
-            )
-            solved = Solved(result, seen)
-        return {name: getattr(result, name) for name in names} | {
-            "solved": solved if keep else None
-        }
-
-    parts = by_plane(
-        source, one_plane, mask=mask, dark=dark, same_albedo=same_albedo, same_shading=same_shading
-    )
+    seen: dict[str, Any] = {"noise": noise, **on_source(mask=mask, dark=dark)}
+    solving: dict[str, Any] = {"norm": norm, "whole_edges": whole_edges}
+    solving |= on_source(same_albedo=same_albedo, same_shading=same_shading)
+    data, token = source.data, ""
+    if keep:
+        data = np.asanyarray(data)
+        pixels = [one[:, :] if len(getattr(one, "shape", ())) > 1 else one for one in seen.values()]
+        token = tokenize(data, pixels, model.digest)
+    if earlier is not None and earlier.seen == token:
+        result, solved = earlier.result.solve_again(**solving), earlier
+    else:
+        options = source.arguments() | seen | solving
+        result = decompose(data, model=model, keep_constraints=maps or keep, **options)
+        solved = Solved(result, token)
     return Outcome(
-        _outputs(source, model, parts),
+        _outputs(source, model, result, maps=maps),
         model,
-        findings={"noise_profile": parts["noise_profile"]},
-        summary=describe_noise(parts["noise_profile"]),
-        extra=parts["solved"] if keep else None,
+        findings={"noise_profile": result.noise_profile},
+        summary=describe_noise(result.noise_profile),
+        extra=solved if keep else None,
     )
 
 
-def _outputs(source: Selection, model: Model, parts: dict[str, Any]) -> list[LayerSpec]:
-    shading, albedo, noise = parts["shading"], parts["albedo"], parts["noise"]
+def _outputs(source: Selection, model: Model, result: Any, *, maps: bool) -> list[LayerSpec]:
+    shading, albedo, noise = result.shading, result.albedo, result.noise
     black = source.look["contrast_limits"][0]
     # Uneven light varies so little that it would look flat on a scale from zero.
     darkest = np.inf if model.task == "illumination" else 0
@@ -96,8 +83,8 @@ def _outputs(source: Selection, model: Model, parts: dict[str, Any]) -> list[Lay
         LayerSpec("albedo", albedo, source.look | stretched(albedo, black=black), rgb=source.rgb),
         LayerSpec("noise", noise, diverging(noise), rgb=source.rgb, visible=False),
     ]
-    for index, name in enumerate(model.constraints if "constraints" in parts else ()):
-        values, weights = (parts[key][..., index, :, :] for key in ("constraints", "weights"))
+    for index, name in enumerate(model.constraints if maps else ()):
+        values, weights = result.constraints[..., index, :, :], result.weights[..., index, :, :]
         if not isinstance(name, str) or model.constraints.count(name) > 1:
             name = f"filter {index}"
         weight_look = stretched(weights, black=0) | {"colormap": "viridis"}

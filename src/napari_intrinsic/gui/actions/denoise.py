@@ -1,13 +1,12 @@
 """Denoise a selection."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from napari_intrinsic.gui.layers.outputs import LayerSpec, Outcome
+from napari_intrinsic.gui.layers.overlays import on_source
 from napari_intrinsic.gui.layers.selection import Selection
-from napari_intrinsic.gui.layers.streaming import by_plane
 from napari_intrinsic.models import ModelLike, resolve
 from napari_intrinsic.noise.denoise import separate_noise
 
@@ -22,19 +21,19 @@ def run(
 ) -> Outcome:
     """Return the clean image, shown as the source is so that the two can be compared."""
     model = resolve(model, "noise")
-    separate = partial(
-        separate_noise,
+    result = separate_noise(
+        source.data,
         model=model,
         sigma=sigma,
         strength=strength,
-        channel_axis=source.channel_axis,
+        **source.arguments(),
+        **on_source(mask=mask),
     )
-    results = by_plane(source, lambda plane, _, mask: vars(separate(plane, mask=mask)), mask=mask)
     return Outcome(
-        [LayerSpec("denoised", results["clean"], source.look, rgb=source.rgb)],
+        [LayerSpec("denoised", result.clean, source.look, rgb=source.rgb)],
         model,
-        findings={"noise_profile": results["noise_profile"]},
-        summary=describe_noise(results["noise_profile"]),
+        findings={"noise_profile": result.noise_profile},
+        summary=describe_noise(result.noise_profile),
     )
 
 

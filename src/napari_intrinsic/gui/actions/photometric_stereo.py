@@ -71,7 +71,7 @@ def run(
     return Outcome(
         _images(source, surface, encoded=gamma != 1) + ([_mesh(source, surface)] if mesh else []),
         findings={
-            "lights": surface.lights.tolist(),
+            "lights": np.asarray(surface.lights).tolist(),
             "assumption": surface.assumption,
             "gamma": gamma,
         },
@@ -123,7 +123,7 @@ def _mesh(source: Selection, surface: StereoResult) -> LayerSpec:
     rows, columns, faces = mesh = mesh_over(surface.valid, _MOST_VERTICES)
     placement, plane = source.placement, list(source.axes[-2:])
     across = np.column_stack([rows, columns]) @ placement.matrix[np.ix_(plane, plane)].T
-    height = surface.height[rows, columns]
+    height = np.asarray(surface.height)[rows, columns]
     vertices = (
         np.column_stack([height - height.min(), across]) + placement.matrix[list(source.axes), -1]
     )

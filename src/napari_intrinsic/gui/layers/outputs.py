@@ -1,5 +1,6 @@
 """Results as layers: how they look, and where they lie."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,9 @@ METADATA_KEY = "napari_intrinsic"
 
 _CONTRAST_SAMPLES = 200_000
 _TAIL_PERCENT = 0.2
+# A larger plane does not fit in a texture, so its layer is multiscale.
+_LONGEST_SIDE, _MOST_PIXELS = 2**14, 2**27
+_COARSEST_SIDE = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +69,7 @@ class Outcome:
     extra: Any = None
 
 
-def stretched(data: NDArray, *, black: float = np.inf) -> dict[str, Any]:
+def stretched(data: Any, *, black: float = np.inf) -> dict[str, Any]:
     """Return contrast limits that span all but outliers, and start at `black` or below."""
     low, high = np.percentile(_finite_sample(data), [_TAIL_PERCENT, 100 - _TAIL_PERCENT])
     low = min(low, black)
@@ -100,8 +104,22 @@ def as_layer(output: LayerSpec, source: Selection, name: str, metadata: dict[str
     data = output.data
     if output.layer_type == "image":
         data = _in_layer_axes(data, axes, source, dropped)
-        keywords |= {"rgb": output.rgb, "multiscale": False}
+        plane = [axis - dropped for axis in source.axes[-2:]]
+        large = (
+            max(sides := [data.shape[axis] for axis in plane]) > _LONGEST_SIDE
+            or math.prod(sides) > _MOST_PIXELS
+        )
+        data = _pyramid(data, plane) if large else data
+        keywords |= {"rgb": output.rgb, "multiscale": large}
     return Layer.create(data, placement.keywords() | keywords, output.layer_type)
+
+
+def _pyramid(data: NDArray, plane: list[int]) -> list[NDArray]:
+    """Return levels that are subsampled views, and so cost no memory."""
+    levels, half = [data], tuple(np.s_[:: 1 + (axis in plane)] for axis in range(data.ndim))
+    while max(levels[-1].shape[axis] for axis in plane) > _COARSEST_SIDE:
+        levels.append(levels[-1][half])
+    return levels
 
 
 def _in_layer_axes(

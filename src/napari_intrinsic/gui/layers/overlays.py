@@ -13,6 +13,8 @@ from PIL import ImageDraw
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.gui.layers.placement import Placement
 from napari_intrinsic.gui.layers.selection import Selection
+from napari_intrinsic.stacks import Index, Tiling
+from napari_intrinsic.stacks.tiling import WHOLE, Window, tiles
 
 _ELLIPSE_VERTICES = 360
 
@@ -22,21 +24,53 @@ class Overlay(ABC):
 
     def __init__(self, layer: Layer, source: Selection, level: int = 0) -> None:
         self.name: str = layer.name
+        self.layer_id = layer.unique_id
         self.source = source
         self.mapping = source.placement.mapping_to(Placement.of(layer, level))
         # Along axes that the source lacks, a stroke counts wherever it was drawn.
         self.extra_axes = max(layer.ndim - source.placement.ndim, 0)
 
     @abstractmethod
-    def sample(self, position: tuple[int, ...] = (), *, borrow: bool = False) -> NDArray:
+    def _sample(self, position: Index, rows: NDArray, columns: NDArray, borrow: bool) -> NDArray:
+        """Return the layer's values on some rows and columns of the source's plane."""
+
+    def sample(
+        self, position: Index = (), window: Window = WHOLE.own, *, borrow: bool = False
+    ) -> NDArray:
         """Return the layer's values on the plane of the source at a stack position.
 
         With `borrow`, a plane with nothing drawn on it takes the nearest one that has.
         """
+        rows, columns = (
+            np.arange(n)[part] for n, part in zip(self.source.plane_shape, window, strict=True)
+        )
+        return self._sample(position, rows, columns, borrow)
 
-    def mask(self, position: tuple[int, ...] = ()) -> NDArray[np.bool_]:
+    def mask(self, position: Index = ()) -> NDArray[np.bool_]:
         """Return where anything is drawn, on this plane or else on the nearest."""
         return self.sample(position, borrow=True) != 0
+
+    def shows(self, position: Index, *, borrow: bool = False) -> bool:
+        """Say whether anything is drawn on a plane, without holding a large one whole."""
+        parts = tiles(self.source.plane_shape, *Tiling())
+        return any(self.sample(position, part.own, borrow=borrow).any() for part in parts)
+
+
+class _OnSource:
+    """An overlay as an array of the source's shape, which is sampled as it is read."""
+
+    def __init__(self, overlay: Overlay, *, borrow: bool) -> None:
+        self._overlay, self._borrow, source = overlay, borrow, overlay.source
+        first = (0,) * len(source.stack_shape)
+        if borrow and not overlay.shows(first, borrow=True):
+            raise InputError(f"The mask is empty: nothing of {overlay.name!r} lies on the image.")
+        corner = overlay.sample(first, np.s_[:1, :1])
+        self.shape = source.stack_shape + source.plane_shape + corner.shape[2:]
+        self.dtype = corner.dtype
+
+    def __getitem__(self, key: tuple[Any, ...]) -> NDArray:
+        at = len(self._overlay.source.stack_shape)
+        return self._overlay.sample(key[:at], key[at : at + 2], borrow=self._borrow)
 
 
 class RasterOverlay(Overlay):
@@ -51,6 +85,7 @@ class RasterOverlay(Overlay):
         self.stack_axes = [
             axis for axis in range(self.extra_axes, layer.ndim) if not self.steps[axis].any()
         ]
+        self._blank: dict[Index, bool] = {}
         self._refuse_another_images_layer()
 
     def _refuse_another_images_layer(self) -> None:
@@ -67,17 +102,18 @@ class RasterOverlay(Overlay):
                         "Choose a layer that was made for this image."
                     )
 
-    def sample(self, position: tuple[int, ...] = (), *, borrow: bool = False) -> NDArray:
-        """Return the layer's values on one plane; 0 where the layer does not reach."""
+    def _sample(self, position: Index, rows: NDArray, columns: NDArray, borrow: bool) -> NDArray:
+        """Return the layer's values; 0 where the layer does not reach."""
         pixel = np.zeros(self.source.placement.ndim + 1)
         pixel[[*self.source.axes[:-2], -1]] = (*position, 1)
         origin = (self.mapping @ pixel)[:-1]
-        values = self._read(origin)
-        if borrow and self.stack_axes and not values.any() and len(self._drawn_planes):
-            distances = np.abs(self._drawn_planes - origin[self.stack_axes]).sum(axis=1)
-            origin[self.stack_axes] = self._drawn_planes[distances.argmin()]
-            values = self._read(origin)
-        return values
+        if borrow and self.stack_axes:
+            if position not in self._blank:
+                self._blank[position] = not self.shows(position)
+            if self._blank[position] and len(self._drawn_planes):
+                distances = np.abs(self._drawn_planes - origin[self.stack_axes]).sum(axis=1)
+                origin[self.stack_axes] = self._drawn_planes[distances.argmin()]
+        return self._read(origin, np.ix_(rows, columns))
 
     @cached_property
     def _drawn_planes(self) -> NDArray:
@@ -90,11 +126,10 @@ class RasterOverlay(Overlay):
                 drawn.append(position)
         return np.array(drawn)
 
-    def _read(self, origin: NDArray) -> NDArray:
-        """Read the box round the plane that starts at `origin`, and pick from that."""
-        grid = np.ogrid[tuple(map(slice, self.source.plane_shape))]
+    def _read(self, origin: NDArray, grid: tuple[NDArray, ...]) -> NDArray:
+        """Read the box round a grid of pixels that starts at `origin`, and pick from that."""
         box, picks = [slice(None)] * self.extra_axes, []
-        inside = np.ones(self.source.plane_shape, bool)
+        inside = np.ones([line.size for line in grid], bool)
         for axis in range(self.extra_axes, len(self.shape)):
             # Leaving out zero steps keeps the indices of an unrotated layer one-dimensional.
             moves = (step * line for step, line in zip(self.steps[axis], grid, strict=True) if step)
@@ -132,7 +167,7 @@ class ShapesOverlay(Overlay):
             )
         ]
 
-    def sample(self, position: tuple[int, ...] = (), *, borrow: bool = False) -> NDArray:
+    def _sample(self, position: Index, rows: NDArray, columns: NDArray, borrow: bool) -> NDArray:
         """Return the shapes on one plane as labels from 1 up."""
         pixel = np.zeros(self.source.placement.ndim)
         pixel[list(self.source.axes[:-2])] = position
@@ -141,14 +176,14 @@ class ShapesOverlay(Overlay):
             for _, vertices, _ in self.shapes
         ]
         wanted = min(distances, default=0) if borrow else 0
-        picture = Picture.new("I", self.source.plane_shape[::-1])
+        picture = Picture.new("I", (len(columns), len(rows)))
         pen = ImageDraw.Draw(picture)
         for label, (kind, vertices, width) in enumerate(self.shapes, start=1):
             if distances[label - 1] != wanted:
                 continue
             outline = vertices[:, self.source.axes[-2:]]
             outline = _ellipse_within(outline) if kind == "ellipse" else outline
-            points = outline[:, ::-1].round().ravel().tolist()
+            points = (outline[:, ::-1].round() - [columns[0], rows[0]]).ravel().tolist()
             if kind in ("line", "path"):
                 pen.line(points, fill=label, width=max(round(width), 1), joint="curve")
             else:
@@ -168,13 +203,15 @@ class PointsOverlay(Overlay):
     def __init__(self, layer: Points, source: Selection) -> None:
         super().__init__(layer, source)
         inverse = Placement.of(layer).mapping_to(source.placement)[list(source.axes[-2:])]
-        pixels = np.rint(layer.data @ inverse[:, :-1].T + inverse[:, -1]).astype(np.intp)
-        self.pixels = pixels[((pixels >= 0) & (pixels < source.plane_shape)).all(axis=1)]
+        self.pixels = np.rint(layer.data @ inverse[:, :-1].T + inverse[:, -1]).astype(np.intp)
 
-    def sample(self, position: tuple[int, ...] = (), *, borrow: bool = False) -> NDArray:
+    def _sample(self, position: Index, rows: NDArray, columns: NDArray, borrow: bool) -> NDArray:
         """Return 1 at the points, and 0 elsewhere."""
-        marks = np.zeros(self.source.plane_shape, np.uint8)
-        marks[tuple(self.pixels.T)] = 1
+        marks, pixels = (
+            np.zeros((len(rows), len(columns)), np.uint8),
+            self.pixels - [rows[0], columns[0]],
+        )
+        marks[tuple(pixels[((pixels >= 0) & (pixels < marks.shape)).all(axis=1)].T)] = 1
         return marks
 
 
@@ -189,10 +226,10 @@ def laid_over(source: Selection, option: Any) -> Any:
     return option
 
 
-def options_on_plane(options: dict[str, Any], position: tuple[int, ...]) -> dict[str, Any]:
-    """Return the options with each overlay turned into its array for one plane."""
+def on_source(**options: Any) -> dict[str, Any]:
+    """Return the options with each overlay turned into an array of the source's shape."""
     return options | {
-        name: option.mask(position) if name == "mask" else option.sample(position)
+        name: _OnSource(option, borrow=name == "mask")
         for name, option in options.items()
         if isinstance(option, Overlay)
     }

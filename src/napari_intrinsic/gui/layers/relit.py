@@ -52,7 +52,7 @@ class _Level:
     stride: int
     dtype = np.dtype(np.float32)
 
-    def _subsampled(self, array: NDArray) -> NDArray:
+    def _subsampled(self, array: Any) -> NDArray:
         return array[:: self.stride, :: self.stride]
 
     @property

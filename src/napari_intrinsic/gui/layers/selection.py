@@ -13,9 +13,12 @@ from napari.layers import Image
 
 from napari_intrinsic.errors import InputError, InputTypeError
 from napari_intrinsic.gui.layers.placement import Placement, unit_factors
+from napari_intrinsic.gui.layers.storage import LayerSink
 
 Region = tuple[int | slice, ...]
 """One index or slice for each axis of a layer; an RGB layer's colour is no axis."""
+
+_CHUNK_SIDE = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +56,16 @@ class Selection:
         return -1 if self.rgb else None
 
     @property
+    def axis_names(self) -> tuple[str, ...]:
+        """The name of each axis of `data`. One that only has a number is called by that."""
+        labels = (self.placement.axis_labels[axis] for axis in self.axes[:-2])
+        return (*map(axis_name, labels), *"YX", *"S" * self.rgb)
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the keywords that run a public function on `data`, into arrays for layers."""
+        return {"axes": self.axis_names, "channel_axis": self.channel_axis, "out": LayerSink()}
+
+    @property
     def stack_shape(self) -> tuple[int, ...]:
         """The lengths of the axes before the plane."""
         return self.data.shape[: len(self.axes) - 2]
@@ -61,6 +74,13 @@ class Selection:
     def plane_shape(self) -> tuple[int, int]:
         """The height and width of a plane."""
         return self.data.shape[len(self.axes) - 2 : len(self.axes)]
+
+
+def axis_name(*labels: str) -> str:
+    """Return the first of an axis's labels that is a name, or else call it by its number."""
+    numbers = [label.removeprefix("axis ") for label in labels]
+    named = (label for label, n in zip(labels, numbers, strict=True) if not n.lstrip("-").isdigit())
+    return next(named, f"axis {numbers[-1]}")
 
 
 def select(
@@ -85,16 +105,13 @@ def select(
             f"A plane needs two of the axes that region keeps, {kept}, but has the axes {plane}."
         )
     axes = [axis for axis in kept if axis not in plane] + plane
-    if not isinstance(array, np.ndarray | da.Array):
-        array = _lazy(array, axes[:-2] + [a for a in range(layer.ndim) if a not in kept])
-    order = [kept.index(axis) for axis in axes] + [len(kept)] * layer.rgb
     origin = [index.start if isinstance(index, slice) else index for index in region]
     step = [index.step or 1 if isinstance(index, slice) else 1 for index in region]
     return Selection(
         name=layer.name,
         source_id=layer.unique_id,
         path=layer.source.path,
-        data=array[region].transpose(order),
+        data=taken(array, region, axes),
         rgb=layer.rgb,
         axes=tuple(axes),
         region=region,
@@ -122,18 +139,23 @@ def _completed(region: Any, shape: tuple[int, ...]) -> Region:
     for index, length in zip(given, shape, strict=True):
         if isinstance(index, numbers.Integral) and -length <= int(index) < length:
             completed.append(int(index) % length)
-        elif isinstance(index, slice) and (taken := range(length)[index]) and taken.step > 0:
-            completed.append(slice(taken.start, taken.stop, index.step))
+        elif isinstance(index, slice) and (line := range(length)[index]) and line.step > 0:
+            completed.append(slice(line.start, line.stop, index.step))
         else:
             raise InputError(f"{misfit}: use indices inside it, and rising, non-empty slices.")
     return tuple(completed)
 
 
-def _lazy(array: Any, stack_axes: list[int]) -> da.Array:
-    """Wrap a Zarr array or the like, which would be read as soon as it was sliced."""
-    chunks = [1 if axis in stack_axes else "auto" for axis in range(len(array.shape))]
-    meta = np.empty((0,) * len(chunks), array.dtype)
-    return da.from_array(array, chunks=tuple(chunks), name=False, meta=meta)
+def taken(array: Any, region: Region, axes: Sequence[int]) -> Any:
+    """Return a region of an array without reading it, with these axes first and any colour last."""
+    if not isinstance(array, np.ndarray | da.Array):
+        # A Zarr array or the like would be read as soon as it was sliced.
+        whole = (*axes[-2:], len(region))
+        chunks = tuple(_CHUNK_SIDE if axis in whole else 1 for axis in range(len(array.shape)))
+        meta = np.empty((0,) * len(chunks), array.dtype)
+        array = da.from_array(array, chunks=chunks, name=False, meta=meta)
+    kept, array = sorted(axes), array[region]
+    return array.transpose([*map(kept.index, axes), *range(len(kept), array.ndim)])
 
 
 def displayed_axes(layer: Image, dims: Dims) -> tuple[int, ...]:

@@ -1,6 +1,6 @@
 """Put results into a viewer, in place of those from the last run on the same source."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -17,6 +17,7 @@ class _Origin:
     source_id: Hashable
     task: str
     preview: bool
+    part: tuple
     role: str
     name: str
 
@@ -48,15 +49,22 @@ def show_results(
     task: str,
     *,
     preview: bool = False,
+    part: tuple = (),
+    inputs: Collection[Hashable] = (),
 ) -> list[Layer]:
-    """Show layers, given by role. A preview replaces only an earlier preview."""
+    """Show layers, given by role, in place of those whose `part` of the source they cover.
+
+    A part lists what narrows the source down, so it covers those that start with it.
+    A preview replaces only an earlier preview. Layers whose ids are among `inputs` stay.
+    """
     selected = list(viewer.layers.selection)
     earlier = results_of(viewer, source_id, task)
     reusable: dict[str, Image] = {}
     # A full result is the first to be reused; a preview then has to go.
     for old in sorted(earlier, key=lambda layer: _origins[layer].preview):
         role = _origins[old].role
-        if preview and not _origins[old].preview:
+        other = not _origins[old].preview and (preview or _origins[old].part[: len(part)] != part)
+        if other or old.unique_id in inputs:
             continue
         if role not in reusable and _can_refill(old, layers.get(role)):
             reusable[role] = old
@@ -68,7 +76,7 @@ def show_results(
             layer = _refilled(reusable[role], layer)
         else:
             viewer.layers.insert(_above_the_images(viewer), layer)
-        _origins[layer] = _Origin(source_id, task, preview, role, layer.name)
+        _origins[layer] = _Origin(source_id, task, preview, part, role, layer.name)
         shown.append(layer)
     # Adding a layer selects it, which would take the brush from a user who is painting.
     viewer.layers.selection = {layer for layer in selected if layer in viewer.layers}
@@ -82,7 +90,9 @@ def _above_the_images(viewer: ViewerModel) -> int:
 
 
 def _can_refill(old: Layer, new: Layer | None) -> bool:
-    return isinstance(new, Image) and (old.ndim, old.rgb) == (new.ndim, new.rgb)
+    if not isinstance(new, Image) or old.multiscale or new.multiscale:
+        return False
+    return (old.ndim, old.rgb) == (new.ndim, new.rgb)
 
 
 def _refilled(old: Image, new: Image) -> Image:

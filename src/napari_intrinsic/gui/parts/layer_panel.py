@@ -13,6 +13,7 @@ from qtpy.QtWidgets import QApplication, QFileDialog, QWidget
 
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.gui.layers.outputs import Outcome
+from napari_intrinsic.gui.layers.overlays import Overlay
 from napari_intrinsic.gui.layers.selection import displayed_axes, plane_on_screen, region_on_screen
 from napari_intrinsic.gui.layers.shown import grid_of, is_result, show_results
 from napari_intrinsic.gui.parts.fields import Choice, LayerChoice, side_by_side
@@ -183,8 +184,19 @@ class LayerPanel(Panel):
     def _show(self, request: Request, outcome: Outcome, *, preview: bool) -> None:
         layers = request.layers(outcome, preview=preview)
         count = len(self.viewer.layers)
+        source = request.source
         self.results = show_results(
-            self.viewer, layers, request.source.source_id, self.task, preview=preview
+            self.viewer,
+            layers,
+            source.source_id,
+            self.task,
+            preview=preview,
+            part=(
+                source.level,
+                source.axes[-2:],
+                *(i for i in source.region if isinstance(i, int)),
+            ),
+            inputs=[one.layer_id for one in request.options.values() if isinstance(one, Overlay)],
         )
         self._last_call, self.showing_preview = request.python_call(), preview
         self.copy_button.enabled = self.save_button.enabled = True

@@ -7,12 +7,12 @@ from napari.components import ViewerModel
 from napari.layers import Image
 
 from napari_intrinsic.gui.layers.outputs import Outcome
-from napari_intrinsic.gui.layers.selection import displayed_axes
+from napari_intrinsic.gui.layers.selection import axis_name, displayed_axes
 from napari_intrinsic.gui.parts.fields import Choice, LayerChoice, ModelChoice, NumberField
 from napari_intrinsic.gui.parts.layer_panel import LayerPanel
 from napari_intrinsic.gui.parts.plot import LinePlot
 from napari_intrinsic.gui.scripting import Request
-from napari_intrinsic.illumination.axes import axes_by_name, axis_name, without
+from napari_intrinsic.stacks.axes import Layout, without
 
 
 class CorrectIlluminationWidget(LayerPanel):
@@ -74,7 +74,9 @@ class CorrectIlluminationWidget(LayerPanel):
                 way for count in range(len(names) + 1) for way in combinations(everything, count)
             ]
             self.pooling.offer([(_in_words(way, names), way) for way in reversed(ways)])
-            self.pooling.value = axes_by_name(names, shape)
+            self.pooling.value = Layout.of((*shape, 1, 1), None, (*names, *"YX")).chosen_axes(
+                "auto", ""
+            )
         estimated = self.field.value is None
         self.pooling.visible = bool(names) and self.planes.value == "stack" and estimated
 

@@ -5,11 +5,12 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from driving import drive
 
 from napari_intrinsic.progress import job, worker_count
-from napari_intrinsic.stacks import COLOUR, GREY, RECORD, Output, map_planes
+from napari_intrinsic.stacks import COLOUR, GREY, RECORD, Output
 
-OUTPUTS = (COLOUR, GREY, RECORD, Output.maps(2))
+OUTPUTS = (COLOUR, GREY, RECORD, Output("maps", 2))
 
 
 def describe(plane, valid):
@@ -23,9 +24,9 @@ def describe(plane, valid):
 def test_any_chunking_gives_the_eager_result(shape, axis, chunks):
     rng = np.random.default_rng(0)
     image, mask, dark = rng.random(shape) + 1, rng.random((6, 7)) > 0.3, rng.random((6, 7))
-    eager = map_planes(describe, image, OUTPUTS, channel_axis=axis, mask=mask, dark=dark)
+    eager = drive(describe, image, OUTPUTS, channel_axis=axis, mask=mask, dark=dark)
     image, mask = da.from_array(image, chunks), da.from_array(mask, 4)
-    lazy = map_planes(describe, image, OUTPUTS, channel_axis=axis, mask=mask, dark=dark)
+    lazy = drive(describe, image, OUTPUTS, channel_axis=axis, mask=mask, dark=dark)
     for array, computed, expected in zip(lazy, dask.compute(*lazy), eager, strict=True):
         if isinstance(expected, tuple):
             assert computed[()] == expected
@@ -46,7 +47,7 @@ def test_nothing_is_read_until_asked_and_outputs_share_each_planes_work():
         return describe(plane, valid)
 
     image = da.map_blocks(read, chunks=((1,) * 5, 6, 7), meta=np.empty((0, 0, 0)))
-    lazy = map_planes(counted, image, OUTPUTS)
+    lazy = drive(counted, image, OUTPUTS)
     assert reads == calls == []
     lazy[0][3].compute()
     assert (reads, len(calls)) == ([3], 1)
@@ -67,7 +68,7 @@ def test_planes_together_never_use_more_threads_than_allowed():
         return [worker_count()]
 
     with job(workers=4):
-        (threads,) = map_planes(occupy, da.ones((16, 2, 2), chunks=1), [RECORD])
+        (threads,) = drive(occupy, da.ones((16, 2, 2), chunks=1), [RECORD])
     assert threads[:1].compute()[0] == 4
     assert threads.compute(num_workers=8).min() == 1
     assert max(totals) == 4

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from driving import drive
 
+from napari_intrinsic import UserError
 from napari_intrinsic.progress import job, report
-from napari_intrinsic.stacks import COLOUR, GREY, RECORD, Output, Stack, map_planes
+from napari_intrinsic.stacks import COLOUR, GREY, RECORD, Output, Stack
 
-OUTPUTS = (COLOUR, GREY, RECORD, Output.maps(2))
+OUTPUTS = (COLOUR, GREY, RECORD, Output("maps", 2))
 
 
 def describe(plane, valid):
@@ -34,7 +36,7 @@ def picture(*shape):
 )
 def test_outputs_lie_in_the_callers_axes(shape, axis):
     image = picture(*shape)
-    colour, grey, records, maps = map_planes(describe, image, OUTPUTS, channel_axis=axis)
+    colour, grey, records, maps = drive(describe, image, OUTPUTS, channel_axis=axis)
     first = image if axis is None else image.take(0, axis)
     peaks = (image if axis is None else image.max(axis)).max(axis=(-2, -1))
     np.testing.assert_array_equal(colour, image.astype(np.float32), strict=True)
@@ -48,7 +50,7 @@ def test_outputs_lie_in_the_callers_axes(shape, axis):
 def test_any_real_dtype_keeps_its_values_and_the_input_is_untouched(dtype):
     image = np.asfortranarray(picture(5, 6).astype(dtype))
     image.flags.writeable = False
-    plane, valid = Stack.of(image, dark=200).read()
+    plane, valid = Stack.of(image, dark=200).piece().pixels()
     np.testing.assert_array_equal(plane[0], image.astype(float) - 200)
     assert valid.all()
     assert plane.flags.writeable
@@ -56,14 +58,14 @@ def test_any_real_dtype_keeps_its_values_and_the_input_is_untouched(dtype):
 
 def test_the_plane_is_never_the_callers_memory():
     image = np.ones((4, 4), np.float32)
-    assert not np.shares_memory(Stack.of(image).read()[0], image)
+    assert not np.shares_memory(Stack.of(image).piece().pixels()[0], image)
 
 
 def test_bad_masked_and_transparent_pixels_are_invalid_but_keep_their_values():
     image = np.ma.masked_array(np.ones((1, 8, 4)))
     image[0, 0, 1], image[0, 1, 2], image[0, 2, 3], image[0, 3, 0] = np.nan, np.inf, 0, np.ma.masked
     image[0, 5, :3], image[0, 6, 0], image[0, 7, 3] = 0, -5, 0.01
-    plane, valid = Stack.of(image, channel_axis=-1, mask=np.arange(8)[None] != 4).read()
+    plane, valid = Stack.of(image, channel_axis=-1, mask=np.arange(8)[None] != 4).piece().pixels()
     assert valid.tolist() == [[False] * 5 + [True] * 3]
     np.testing.assert_array_equal(plane, np.moveaxis(image.data[..., :3], -1, 0))
 
@@ -71,7 +73,7 @@ def test_bad_masked_and_transparent_pixels_are_invalid_but_keep_their_values():
 @pytest.mark.parametrize("shape", [(), (3,), (5, 6), (5, 6, 3), (2, 5, 6), (2, 1, 1, 1)])
 def test_dark_is_a_number_a_colour_or_a_frame(shape):
     image, dark = picture(2, 5, 6, 3), np.random.default_rng(1).random(shape)
-    result = map_planes(describe, image, OUTPUTS, channel_axis=-1, dark=dark)[0]
+    result = drive(describe, image, OUTPUTS, channel_axis=-1, dark=dark)[0]
     expected = image - (dark[..., None] if shape[-2:] == (5, 6) else dark)
     np.testing.assert_allclose(result, expected, atol=1e-5)
 
@@ -79,12 +81,13 @@ def test_dark_is_a_number_a_colour_or_a_frame(shape):
 @pytest.mark.parametrize("shape", [(5, 6), (3, 5, 6), (2, 1, 5, 6), (2, 3, 5, 6)])
 def test_masks_and_companions_broadcast_over_the_stack(shape):
     labels = picture(*shape) % 3
-    got_labels, got_valid = map_planes(
+    got_labels, got_valid = drive(
         lambda plane, valid, labels: (labels, valid),
         picture(2, 3, 5, 6),
         (GREY, GREY),
         mask=labels,
-        companions={"labels": labels, "absent": None},
+        labels=labels,
+        absent=None,
     )
     np.testing.assert_array_equal(got_labels, np.broadcast_to(labels, (2, 3, 5, 6)))
     np.testing.assert_array_equal(got_valid, got_labels != 0)
@@ -118,12 +121,13 @@ HUGE = np.broadcast_to(np.uint8(1), (10**6, 10**6))
     ],
 )
 def test_unusable_input_is_refused_with_its_cause(image, options, error, message):
-    with pytest.raises(error, match=message):
-        map_planes(describe, image, OUTPUTS, **options)
+    with pytest.raises(error, match=message) as caught:
+        drive(describe, image, OUTPUTS, **options)
+    assert isinstance(caught.value, UserError)
 
 
 def test_each_plane_has_its_own_span_of_the_progress():
     seen = []
     with job(workers=1, progress=seen.append):
-        map_planes(lambda plane, valid: [report(0.5)], picture(2, 5, 6), [RECORD])
+        drive(lambda plane, valid: [report(0.5)], picture(2, 5, 6), [RECORD])
     assert list(dict.fromkeys(seen)) == [0, 0.25, 0.5, 0.75, 1]

@@ -1,0 +1,38 @@
+"""Measure the noise of planes that are too large to hold, with the result of a whole plane."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from napari_intrinsic.noise.patches import Census, Drawn
+from napari_intrinsic.noise.profile import NoiseProfile, profile_of
+from napari_intrinsic.noise.sample import Sample, count, draw
+from napari_intrinsic.progress import span
+from napari_intrinsic.stacks import Driver, Piece, Planes
+
+Reader = Callable[[Piece], tuple[np.ndarray, np.ndarray]]
+
+
+def survey_noise(
+    driver: Driver, sigma: float | None, read: Reader = Piece.pixels, **findings: Any
+) -> Planes:
+    """Return the `NoiseProfile` of each plane. `read` gives a piece's pixels and the valid ones."""
+    with span(0, 0.4):
+        census = driver.survey(partial(_count, read), **findings)
+    with span(0.4, 1):
+        conclude = partial(_conclude, sigma)
+        return driver.survey(partial(_draw, read), conclude, census=census, **findings)
+
+
+def _count(read: Reader, piece: Piece) -> Census:
+    return count(*read(piece), piece.tile)
+
+
+def _draw(read: Reader, piece: Piece) -> list[list[Drawn]]:
+    return [draw(*read(piece), piece.blocks["census"], piece.tile, piece.plane_shape)]
+
+
+def _conclude(sigma: float | None, tiles: list[list[Drawn]]) -> NoiseProfile:
+    return profile_of(Sample.joined(tiles), sigma)
