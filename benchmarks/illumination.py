@@ -65,11 +65,11 @@ def stacks(options: argparse.Namespace) -> None:
     theirs = iter(basic(options.basic, [s for cases in groups.values() for s, _ in cases]))
     rows = []
     for (name, count), cases in groups.items():
-        ni.estimate_illumination(cases[0][0][:2])
+        ni.estimate_illumination(cases[0][0][:2], axes="TYX")
         scores = []
         for frames, truth in cases:
             began = time.perf_counter()
-            ours = ni.estimate_illumination(frames)
+            ours = ni.estimate_illumination(frames, axes="TYX")
             seconds, (peer, peer_seconds) = time.perf_counter() - began, next(theirs)
             scores.append(
                 [field_error(ours, truth), field_error(peer, truth), seconds, peer_seconds]

@@ -61,7 +61,8 @@ def write_input(folder: Path, task: str, side: int, colour: bool, frames: int) -
         light = np.exp(vignette(shape, 0.3 * (task == "correct")), dtype=np.float32)
         planes = ((collage(shape, colour, frame).T * light.T).T for frame in range(frames))
     stack = np.squeeze([recorded(plane, seed) for seed, plane in enumerate(planes)])
-    tifffile.imwrite(folder / "image.tif", stack, photometric=photometric)
+    axes = "T" * (frames > 1) + "YX" + "S" * colour
+    tifffile.imwrite(folder / "image.tif", stack, photometric=photometric, metadata={"axes": axes})
 
 
 def non_local_means(plane: np.ndarray) -> np.ndarray:

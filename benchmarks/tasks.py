@@ -42,7 +42,8 @@ def through_api(task: str, folder: Path) -> Callable[[], object]:
         call = partial(ni.photometric_stereo, lights=folder / "lights.txt")
     else:
         call = ni.correct_illumination if task == "correct" else getattr(ni, task)
-    return partial(call, image.data, channel_axis=image.channel_axis)
+    named = {} if task == "stereo" else {"axes": image.axes}
+    return partial(call, image.data, channel_axis=image.channel_axis, **named)
 
 
 def through_widget(task: str, folder: Path) -> Callable[[], object]:
@@ -61,7 +62,9 @@ def through_widget(task: str, folder: Path) -> Callable[[], object]:
         widget.steps.value, widget.file.value = str(TRAINING_STEPS), folder
     else:
         image = ni.read_image(folder / "image.tif")
-        viewer.add_image(image.data, rgb=image.geometry.colour)
+        viewer.add_image(
+            image.data, rgb=image.geometry.colour, axis_labels=tuple(image.axes.removesuffix("S"))
+        )
     if task == "stereo":
         widget.origin.value, widget.light_file.value = "file", folder / "lights.txt"
 

@@ -51,7 +51,8 @@ def pytest_pycollect_makemodule(module_path, parent):
 def small_tiles(monkeypatch):
     """Returns a call after which planes of over 40,000 pixels are too large to take whole."""
     from napari_intrinsic.noise import removal
-    from napari_intrinsic.stacks import Tiling, planes, tiling
+    from napari_intrinsic.stacks import planes, tiling
+    from napari_intrinsic.stacks.tiling import Tiling
 
     for colours in (1, 3):
         monkeypatch.setitem(removal.TILING, colours, Tiling(160**2, 64, 32))

@@ -1,6 +1,7 @@
 """Run a function of a plane and its valid pixels through the driver, with outputs by position."""
 
-from napari_intrinsic.stacks import Driver, Stack
+from napari_intrinsic.stacks.driver import Driver
+from napari_intrinsic.stacks.stack import Stack
 
 
 def drive(function, image, outputs, **options):

@@ -15,7 +15,9 @@ from napari_intrinsic.cli.options import Batch
 from napari_intrinsic.cli.task import Report, Task, arguments
 from napari_intrinsic.files import read_image
 from napari_intrinsic.files.tiff import TiffWriter
-from napari_intrinsic.stacks import COLOUR, Driver, Stack
+from napari_intrinsic.stacks.axes import COLOUR
+from napari_intrinsic.stacks.driver import Driver
+from napari_intrinsic.stacks.stack import Stack
 
 
 def halve_and_double(piece):

@@ -17,7 +17,7 @@ from napari_intrinsic.models import resolve
 from napari_intrinsic.models.baselines import retinex
 from napari_intrinsic.noise import removal
 from napari_intrinsic.solver import normal_equations
-from napari_intrinsic.stacks import Tiling
+from napari_intrinsic.stacks.tiling import Tiling
 
 split = partial(ni.decompose, noise="off")
 GREY = np.maximum(data.camera()[100:180, 200:290], 1)

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from uneven_light import SHAPE, cells, frames, light
 
 import napari_intrinsic as ni
-from napari_intrinsic.stacks import Tiling, tiling
+from napari_intrinsic.stacks import tiling
+from napari_intrinsic.stacks.tiling import Tiling
 
 
 class Reads:

@@ -8,7 +8,7 @@ from skimage.restoration import denoise_nl_means
 
 import napari_intrinsic as ni
 from napari_intrinsic.noise import removal
-from napari_intrinsic.stacks import Tiling
+from napari_intrinsic.stacks.tiling import Tiling
 
 CLEAN = data.camera()[64:321, 100:401].astype(np.float32)
 NOISY = np.random.default_rng(0).normal(CLEAN, 20).astype(np.float32)

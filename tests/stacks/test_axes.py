@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import napari_intrinsic as ni
-from napari_intrinsic.stacks import Layout
+from napari_intrinsic.stacks.axes import Layout
 
 
 @pytest.mark.parametrize(

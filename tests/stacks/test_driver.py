@@ -9,7 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from napari_intrinsic import InputError
-from napari_intrinsic.stacks import COLOUR, GREY, RECORD, Driver, Stack, Tiling, in_memory, tiling
+from napari_intrinsic.stacks import tiling
+from napari_intrinsic.stacks.arrays import in_memory
+from napari_intrinsic.stacks.axes import COLOUR, GREY, RECORD
+from napari_intrinsic.stacks.driver import Driver
+from napari_intrinsic.stacks.stack import Stack
+from napari_intrinsic.stacks.tiling import Tiling
 
 OUTPUTS = {"blurred": COLOUR, "total": RECORD, "phase": GREY}
 SMALL = Tiling(most_pixels=400, halo=3, align=4)

@@ -8,7 +8,7 @@ import pytest
 from driving import drive
 
 from napari_intrinsic.progress import job, worker_count
-from napari_intrinsic.stacks import COLOUR, GREY, RECORD, Output
+from napari_intrinsic.stacks.axes import COLOUR, GREY, RECORD, Output
 
 OUTPUTS = (COLOUR, GREY, RECORD, Output("maps", 2))
 

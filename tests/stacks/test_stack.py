@@ -4,7 +4,8 @@ from driving import drive
 
 from napari_intrinsic import UserError
 from napari_intrinsic.progress import job, report
-from napari_intrinsic.stacks import COLOUR, GREY, RECORD, Output, Stack
+from napari_intrinsic.stacks.axes import COLOUR, GREY, RECORD, Output
+from napari_intrinsic.stacks.stack import Stack
 
 OUTPUTS = (COLOUR, GREY, RECORD, Output("maps", 2))
 

@@ -23,7 +23,8 @@ from napari_intrinsic.illumination.pooling import SharedFields, describe, pooled
 from napari_intrinsic.illumination.profile import profiles
 from napari_intrinsic.models import Model
 from napari_intrinsic.progress import share_of
-from napari_intrinsic.stacks import Sink, Stack
+from napari_intrinsic.stacks.arrays import Sink
+from napari_intrinsic.stacks.stack import Stack
 
 _LAYERS = {"corrected": "corrected", "field": "field"}
 

@@ -15,7 +15,7 @@ from napari_intrinsic.files.records import Record
 from napari_intrinsic.files.results import Results, digest
 from napari_intrinsic.files.writing import open_writer
 from napari_intrinsic.provenance import plain, provenance
-from napari_intrinsic.stacks import Stack
+from napari_intrinsic.stacks.stack import Stack
 
 OVERVIEW = "overview"
 

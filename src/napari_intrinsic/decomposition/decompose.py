@@ -18,20 +18,10 @@ from napari_intrinsic.models import Model, ModelLike, resolve
 from napari_intrinsic.noise.denoise import checked_amount
 from napari_intrinsic.noise.removal import TILING
 from napari_intrinsic.progress import Progress, job, span
-from napari_intrinsic.stacks import (
-    COLOUR,
-    GREY,
-    RECORD,
-    UNSET,
-    ArrayLike,
-    Axes,
-    ChannelAxis,
-    Driver,
-    Output,
-    Piece,
-    Sink,
-    Stack,
-)
+from napari_intrinsic.stacks.arrays import ArrayLike, Sink
+from napari_intrinsic.stacks.axes import COLOUR, GREY, RECORD, UNSET, Axes, ChannelAxis, Output
+from napari_intrinsic.stacks.driver import Driver
+from napari_intrinsic.stacks.stack import Piece, Stack
 
 _LAYERS = {"shading": GREY, "albedo": COLOUR, "noise": COLOUR, "noise_profile": RECORD}
 

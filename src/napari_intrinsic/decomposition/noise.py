@@ -11,7 +11,8 @@ from napari_intrinsic.noise.removal import remove_noise
 from napari_intrinsic.noise.survey import survey_noise
 from napari_intrinsic.parallel import in_bands
 from napari_intrinsic.progress import span
-from napari_intrinsic.stacks import Driver, Piece
+from napari_intrinsic.stacks.driver import Driver
+from napari_intrinsic.stacks.stack import Piece
 
 Noise = Literal["auto", "off"] | float
 

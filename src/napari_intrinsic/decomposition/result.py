@@ -12,18 +12,11 @@ from napari_intrinsic.errors import InputError
 from napari_intrinsic.models import Model
 from napari_intrinsic.noise.profile import Profiles
 from napari_intrinsic.progress import Progress, job, span
-from napari_intrinsic.stacks import (
-    COLOUR,
-    GREY,
-    ArrayLike,
-    Driver,
-    FloatArray,
-    Layout,
-    Output,
-    Piece,
-    Planes,
-    Stack,
-)
+from napari_intrinsic.stacks.arrays import ArrayLike, FloatArray
+from napari_intrinsic.stacks.axes import COLOUR, GREY, Layout, Output
+from napari_intrinsic.stacks.driver import Driver
+from napari_intrinsic.stacks.planes import Planes
+from napari_intrinsic.stacks.stack import Piece, Stack
 
 # What a pixel is to the solve. Kept as a plane, so that stacks and dask carry it like any other.
 _MASKED, _USABLE = 0, 2
@@ -135,7 +128,7 @@ def pixel_roles(valid: np.ndarray, usable: np.ndarray) -> np.ndarray:
 
 
 def _solve_again(piece: Piece, *, model: Model, solving: Solving) -> dict[str, np.ndarray]:
-    clean, roles, unhinted = piece.pixels()[0], piece.grey("roles"), piece.grey("unhinted")
+    clean, roles, unhinted = piece.values(), piece.grey("roles"), piece.grey("unhinted")
     clean *= piece.grey("shading")
     usable = roles == _USABLE
     with span(0, solved := 0.7 if unhinted is None else 0.0):

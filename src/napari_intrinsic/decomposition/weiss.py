@@ -16,19 +16,11 @@ from napari_intrinsic.engine.exposure import exposed
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.progress import Progress, job, span, tracked
 from napari_intrinsic.solver.reconstruct import reconstruct
-from napari_intrinsic.stacks import (
-    COLOUR,
-    GREY,
-    UNSET,
-    ArrayLike,
-    Axes,
-    ChannelAxis,
-    Driver,
-    Piece,
-    Stack,
-    in_memory,
-    require_memory,
-)
+from napari_intrinsic.stacks.arrays import ArrayLike, in_memory
+from napari_intrinsic.stacks.axes import COLOUR, GREY, UNSET, Axes, ChannelAxis
+from napari_intrinsic.stacks.driver import Driver
+from napari_intrinsic.stacks.memory import require_memory
+from napari_intrinsic.stacks.stack import Piece, Stack
 
 _FEWEST_FRAMES = 3
 _BRIDGE = 1e-4  # The weight of a wish for flatness where no frame shows a derivative.

@@ -13,7 +13,7 @@ from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import samples
 from napari_intrinsic.files.image import Geometry, ImageFile
 from napari_intrinsic.files.units import spacing_from
-from napari_intrinsic.stacks import require_memory
+from napari_intrinsic.stacks.memory import require_memory
 
 # PIL.Image.open would refuse a 200 MP photograph as a decompression bomb.
 DECODERS: dict[bytes, Callable[[Path], PIL.Image.Image]] = {

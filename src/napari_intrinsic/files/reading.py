@@ -21,7 +21,7 @@ from napari_intrinsic.errors import (
 from napari_intrinsic.files import pictures, tiff
 from napari_intrinsic.files.finding import is_zarr
 from napari_intrinsic.files.image import ImageFile
-from napari_intrinsic.stacks import require_memory
+from napari_intrinsic.stacks.memory import require_memory
 
 _MOST_PLANES = 10**7
 

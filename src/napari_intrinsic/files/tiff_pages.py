@@ -10,7 +10,8 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import samples
-from napari_intrinsic.stacks import require_memory, tiling
+from napari_intrinsic.stacks import tiling
+from napari_intrinsic.stacks.memory import require_memory
 
 _COLOURS: dict[int, int] = {
     PHOTOMETRIC.MINISWHITE: 1,

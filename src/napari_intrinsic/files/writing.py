@@ -12,8 +12,12 @@ from napari_intrinsic.errors import InputError
 from napari_intrinsic.files.atomic import atomic_path
 from napari_intrinsic.files.image import Geometry
 from napari_intrinsic.files.tiff import TiffWriter
-from napari_intrinsic.stacks import COLOUR, ArrayLike, Driver, Piece, Stack, Tiling
+from napari_intrinsic.stacks.arrays import ArrayLike
+from napari_intrinsic.stacks.axes import COLOUR
+from napari_intrinsic.stacks.driver import Driver
 from napari_intrinsic.stacks.memory import require_disk
+from napari_intrinsic.stacks.stack import Piece, Stack
+from napari_intrinsic.stacks.tiling import Tiling
 
 
 def open_writer(

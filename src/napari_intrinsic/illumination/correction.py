@@ -1,34 +1,32 @@
 """Estimate the uneven light of one image or of a stack, and divide it out."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.files.image import ImageFile
 from napari_intrinsic.illumination import flat, pooling
+from napari_intrinsic.illumination.field import Field
 from napari_intrinsic.illumination.offset import block_levels, chosen_frames, fit_offset
 from napari_intrinsic.illumination.thumbnail import sampling
 from napari_intrinsic.models import Model, ModelLike, resolve
-from napari_intrinsic.parallel import in_bands
 from napari_intrinsic.progress import Progress, job, span
-from napari_intrinsic.stacks import (
+from napari_intrinsic.stacks.arrays import ArrayLike, FloatArray, Sink
+from napari_intrinsic.stacks.axes import (
     COLOUR,
+    MOST_CHANNELS,
     UNSET,
-    ArrayLike,
     Axes,
     ChannelAxis,
-    Driver,
-    FloatArray,
     Index,
-    Piece,
-    Planes,
-    Sink,
-    Stack,
-    Tiling,
+    StackAxes,
 )
-from napari_intrinsic.stacks.axes import StackAxes
-from napari_intrinsic.stacks.tiling import WHOLE
+from napari_intrinsic.stacks.driver import Driver
+from napari_intrinsic.stacks.planes import Planes
+from napari_intrinsic.stacks.stack import Piece, Stack
+from napari_intrinsic.stacks.tiling import WHOLE, Tiling
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +181,7 @@ def correct_illumination(
         with span(0, 0.1):
             scales = flat.survey_flat(stack, given, lazy=driver.lazy)
         with span(0.1, 1):
-            return driver.map(_divide, scales=scales)["corrected"]
+            return driver.map(_divide_by_flat, scales=scales)["corrected"]
 
 
 def separate_illumination(
@@ -291,16 +289,29 @@ def _estimate_and_divide(
     with span(0, 0.7):
         fields = pooling.survey_fields(driver, pooled, model, offset=offset)
     with span(0.7, 1):
-        return driver.map(_divide, field=fields)["corrected"], fields
+        shared = (
+            pooled and not (driver.tiling or driver.lazy) and fields.array.size <= MOST_CHANNELS
+        )
+        divide = _Divide(remembered=fields.array.size if shared else 0)
+        return driver.map(divide, field=fields)["corrected"], fields
 
 
-def _divide(piece: Piece) -> dict[str, np.ndarray]:
-    plane, _ = piece.pixels()
-    if "field" in piece.blocks:
-        light = pooling.enlarged(piece)["field"][np.newaxis]
-    else:
-        light = flat.divisor(piece, len(plane))
-    in_bands(
-        lambda rows: np.divide(plane[:, rows], light[:, rows], out=plane[:, rows]), plane.shape
-    )
-    return {"corrected": plane}
+class _Divide:
+    """Divides pieces by their fields, of which it enlarges some only once."""
+
+    def __init__(self, remembered: int) -> None:
+        self._enlarged = lru_cache(remembered)(Field.enlarged) if remembered else None
+
+    def __reduce__(self) -> tuple:
+        return type(self), (0,)  # A field travels to a cluster before it is enlarged.
+
+    def __call__(self, piece: Piece) -> dict[str, np.ndarray]:
+        if self._enlarged:
+            light = self._enlarged(piece.blocks["field"], piece.plane_shape)
+        else:
+            light = pooling.enlarged(piece)["field"]
+        return {"corrected": piece.values(light[np.newaxis])}
+
+
+def _divide_by_flat(piece: Piece) -> dict[str, np.ndarray]:
+    return {"corrected": piece.values(flat.divisor(piece, len(piece.blocks["image"][:3])))}

@@ -8,21 +8,12 @@ import numpy as np
 
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.files.image import ImageFile
-from napari_intrinsic.stacks import (
-    COLOUR,
-    GREY,
-    ArrayLike,
-    Driver,
-    Index,
-    Layout,
-    Piece,
-    Planes,
-    Stack,
-    Tiling,
-    in_memory,
-)
-from napari_intrinsic.stacks.arrays import real_array
-from napari_intrinsic.stacks.axes import Role, letter_of, without
+from napari_intrinsic.stacks.arrays import ArrayLike, in_memory, real_array
+from napari_intrinsic.stacks.axes import COLOUR, GREY, Index, Layout, Role, letter_of, without
+from napari_intrinsic.stacks.driver import Driver
+from napari_intrinsic.stacks.planes import Planes
+from napari_intrinsic.stacks.stack import Piece, Stack
+from napari_intrinsic.stacks.tiling import Tiling
 
 _RELATIVE = 10.0  # A mean within this factor of 1 marks a field that has no unit.
 

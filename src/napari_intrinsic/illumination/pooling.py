@@ -14,19 +14,12 @@ from napari_intrinsic.illumination.offset import block_levels, chosen_frames
 from napari_intrinsic.illumination.thumbnail import sampling
 from napari_intrinsic.models import Model
 from napari_intrinsic.progress import tracked
-from napari_intrinsic.stacks import (
-    GREY,
-    Driver,
-    Index,
-    Layout,
-    Output,
-    Piece,
-    Planes,
-    Sink,
-    Stack,
-    Tiling,
-)
-from napari_intrinsic.stacks.axes import StackAxes, without
+from napari_intrinsic.stacks.arrays import Sink
+from napari_intrinsic.stacks.axes import GREY, Index, Layout, Output, StackAxes, without
+from napari_intrinsic.stacks.driver import Driver
+from napari_intrinsic.stacks.planes import Planes
+from napari_intrinsic.stacks.stack import Piece, Stack
+from napari_intrinsic.stacks.tiling import Tiling
 
 BYTES_PER_PIXEL = 32
 

@@ -12,19 +12,10 @@ from napari_intrinsic.noise.profile import NoiseProfile, Profiles, measure_noise
 from napari_intrinsic.noise.removal import TILING, remove_noise
 from napari_intrinsic.noise.survey import survey_noise
 from napari_intrinsic.progress import Progress, job, span
-from napari_intrinsic.stacks import (
-    COLOUR,
-    RECORD,
-    UNSET,
-    ArrayLike,
-    Axes,
-    ChannelAxis,
-    Driver,
-    FloatArray,
-    Piece,
-    Sink,
-    Stack,
-)
+from napari_intrinsic.stacks.arrays import ArrayLike, FloatArray, Sink
+from napari_intrinsic.stacks.axes import COLOUR, RECORD, UNSET, Axes, ChannelAxis
+from napari_intrinsic.stacks.driver import Driver
+from napari_intrinsic.stacks.stack import Piece, Stack
 
 _BYTES_PER_PIXEL = 40
 

@@ -10,7 +10,9 @@ from napari_intrinsic.noise.patches import Census, Drawn
 from napari_intrinsic.noise.profile import NoiseProfile, profile_of
 from napari_intrinsic.noise.sample import Sample, count, draw
 from napari_intrinsic.progress import span
-from napari_intrinsic.stacks import Driver, Piece, Planes
+from napari_intrinsic.stacks.driver import Driver
+from napari_intrinsic.stacks.planes import Planes
+from napari_intrinsic.stacks.stack import Piece
 
 Reader = Callable[[Piece], tuple[np.ndarray, np.ndarray]]
 

@@ -16,7 +16,7 @@ from napari_intrinsic.solver.elimination import Elimination
 from napari_intrinsic.solver.grid import graph_matrix, inside, is_link, link_graph, normal_matrix
 from napari_intrinsic.solver.multigrid import Multigrid, TiedMultigrid
 from napari_intrinsic.solver.ties import TiedGroups
-from napari_intrinsic.stacks import require_memory
+from napari_intrinsic.stacks.memory import require_memory
 
 _DIRECT_LINKS, _DIRECT_STENCILS, _DIRECT_AT_MOST = 256, 4096, 1_500_000  # pixels
 _DIRECT_WIDTH = 8  # Along so thin a strip, multigrid misjudges its error.

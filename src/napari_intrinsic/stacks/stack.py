@@ -42,33 +42,40 @@ class Piece:
         """Return a companion as ``(H, W)``, or None if it was not given."""
         return self.blocks[name][0] if name in self.blocks else None
 
+    def values(self, divisor: np.ndarray | None = None) -> np.ndarray:
+        """Return the image less its dark level, and perhaps divided, as a new float32 array."""
+        stored = np.ma.getdata(self.blocks["image"])[:3]
+        # A quotient is a result, and in the image's own order it needs no further copy.
+        plane = np.empty_like(stored, np.float32, "C" if divisor is None else "K", subok=False)
+        dark = np.broadcast_to(np.asarray(self.blocks["dark"], np.float32), plane.shape)
+
+        def convert(rows: slice) -> None:
+            for colour, out in enumerate(plane[:, rows]):
+                with np.errstate(over="raise", invalid="ignore"):
+                    np.subtract(stored[colour, rows], dark[colour, rows], out=out)
+                if divisor is not None:
+                    out /= divisor[colour % len(divisor), rows]
+
+        try:
+            in_bands(convert, plane.shape)
+        except FloatingPointError:
+            message = "The image has values beyond 3e38, float32's limit. Scale it."
+            raise InputError(message) from None
+        return plane
+
     def pixels(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the image less its dark level as a new float32 array, and its valid pixels.
+        """Return the `values`, and which pixels are valid.
 
         Invalid pixels keep their values, NaN included. A pixel is valid if all its colours are
         finite and it is neither masked nor wholly transparent. There may be none.
         """
-        samples = self.blocks["image"]
-        stored = np.ma.getdata(samples)
-        plane = np.empty(stored[:3].shape, np.float32)
-        dark = np.broadcast_to(np.asarray(self.blocks["dark"], np.float32), plane.shape)
+        samples, plane = self.blocks["image"], self.values()
         valid = np.empty(plane.shape[1:], bool)
-
-        def convert(rows: slice) -> None:
-            with np.errstate(over="raise", invalid="ignore"):
-                for colour in range(len(plane)):
-                    np.subtract(stored[colour, rows], dark[colour, rows], out=plane[colour, rows])
-            np.isfinite(plane[:, rows]).all(axis=0, out=valid[rows])
-
-        try:
-            in_bands(convert, valid.shape)
-        except FloatingPointError:
-            message = "The image has values beyond 3e38, float32's limit. Scale it."
-            raise InputError(message) from None
+        in_bands(lambda rows: np.isfinite(plane[:, rows]).all(axis=0, out=valid[rows]), valid.shape)
         if np.ma.is_masked(samples):
             valid &= ~np.ma.getmaskarray(samples).any(axis=0)
         if len(samples) == 4:
-            valid &= stored[3] > 0
+            valid &= np.ma.getdata(samples)[3] > 0
         if "mask" in self.blocks:
             valid &= self.grey("mask") != 0
         return plane, valid
@@ -140,7 +147,7 @@ class Stack:
         """Return the middle plane as ``(H, W, C)``, subsampled to under twice `side`."""
         middle = tuple(size // 2 for size in self.layout.stack_shape)
         lines = slice(0, None, max(1, max(self.layout.plane_shape) // side))
-        plane, _ = self.piece(middle, WHOLE._replace(outer=(lines, lines))).pixels()
+        plane = self.piece(middle, WHOLE._replace(outer=(lines, lines))).values()
         return np.moveaxis(plane, 0, -1)
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:

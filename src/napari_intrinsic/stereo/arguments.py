@@ -8,7 +8,8 @@ import numpy as np
 
 from napari_intrinsic import files
 from napari_intrinsic.errors import InputError
-from napari_intrinsic.stacks import ChannelAxis, require_memory
+from napari_intrinsic.stacks.axes import ChannelAxis
+from napari_intrinsic.stacks.memory import require_memory
 from napari_intrinsic.stereo import unknown
 from napari_intrinsic.stereo.folders import names_files, open_shoot, usual_gamma
 from napari_intrinsic.stereo.known import METHODS

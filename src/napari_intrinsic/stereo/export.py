@@ -12,7 +12,7 @@ import numpy as np
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.files.atomic import atomic_path
 from napari_intrinsic.files.records import ply_comments, png_with_record
-from napari_intrinsic.stacks import Array, ArrayLike
+from napari_intrinsic.stacks.arrays import Array, ArrayLike
 from napari_intrinsic.stereo.result import StereoResult
 from napari_intrinsic.synthetic.camera import encode_srgb
 

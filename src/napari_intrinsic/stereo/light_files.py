@@ -13,7 +13,7 @@ import numpy as np
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import natural_key
 from napari_intrinsic.files.atomic import atomic_path
-from napari_intrinsic.stacks import ArrayLike
+from napari_intrinsic.stacks.arrays import ArrayLike
 
 MOST_BYTES = 1_000_000
 """The largest light file that is read. A dome of a thousand lamps takes a tenth of it."""

@@ -12,8 +12,10 @@ import numpy as np
 
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.progress import tracked
-from napari_intrinsic.stacks import ChannelAxis, Stack, is_lazy
+from napari_intrinsic.stacks.arrays import is_lazy
+from napari_intrinsic.stacks.axes import ChannelAxis
 from napari_intrinsic.stacks.planes import arranged
+from napari_intrinsic.stacks.stack import Stack
 from napari_intrinsic.synthetic.camera import decode_srgb
 
 Gamma = float | str

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.progress import span
-from napari_intrinsic.stacks import is_lazy
+from napari_intrinsic.stacks.arrays import is_lazy
 from napari_intrinsic.stereo.height import bulges, integrate_normals
 from napari_intrinsic.stereo.known import Maps, fit_photographs, lamp_table
 from napari_intrinsic.stereo.lights import MIRROR, checked_lights

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_intrinsic.errors import InputError
-from napari_intrinsic.stacks import is_lazy
-from napari_intrinsic.stacks.arrays import ArrayLike, DaskArray, FloatArray
+from napari_intrinsic.stacks.arrays import ArrayLike, DaskArray, FloatArray, is_lazy
 from napari_intrinsic.stereo.lights import CAMERA, MIRROR, length, unit
 from napari_intrinsic.stereo.photographs import Photographs
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_intrinsic.progress import Progress, job
-from napari_intrinsic.stacks import UNSET, ArrayLike, ChannelAxis, is_lazy
+from napari_intrinsic.stacks.arrays import ArrayLike, is_lazy
+from napari_intrinsic.stacks.axes import UNSET, ChannelAxis
 from napari_intrinsic.stereo.arguments import checked_plan, gathered
 from napari_intrinsic.stereo.folders import FilePath
 from napari_intrinsic.stereo.photographs import Gamma

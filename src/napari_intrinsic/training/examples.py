@@ -13,7 +13,7 @@ from napari_intrinsic.models import Model
 from napari_intrinsic.noise.profile import measure_noise
 from napari_intrinsic.noise.removal import in_noise_units, remove_noise
 from napari_intrinsic.progress import span
-from napari_intrinsic.stacks import require_memory
+from napari_intrinsic.stacks.memory import require_memory
 from napari_intrinsic.training.closed_loop import Example
 from napari_intrinsic.training.pairs import Pair
 

@@ -10,16 +10,10 @@ import numpy as np
 
 from napari_intrinsic import files
 from napari_intrinsic.errors import InputError
-from napari_intrinsic.stacks import (
-    COLOUR,
-    GREY,
-    UNSET,
-    ArrayLike,
-    ChannelAxis,
-    Driver,
-    Piece,
-    Stack,
-)
+from napari_intrinsic.stacks.arrays import ArrayLike
+from napari_intrinsic.stacks.axes import COLOUR, GREY, UNSET, ChannelAxis
+from napari_intrinsic.stacks.driver import Driver
+from napari_intrinsic.stacks.stack import Piece, Stack
 from napari_intrinsic.synthetic.thesis import render_set
 
 Folder = str | os.PathLike[str]

@@ -17,7 +17,9 @@ from napari_intrinsic.engine.experts import Mixture, window
 from napari_intrinsic.engine.features.colour import brightness
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.models import Model, ModelLike, resolve
-from napari_intrinsic.stacks import UNSET, ArrayLike, ChannelAxis, Stack
+from napari_intrinsic.stacks.arrays import ArrayLike
+from napari_intrinsic.stacks.axes import UNSET, ChannelAxis
+from napari_intrinsic.stacks.stack import Stack
 from napari_intrinsic.synthetic.scenes import render_scene
 
 _RADIUS = 7

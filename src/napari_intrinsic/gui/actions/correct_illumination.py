@@ -12,8 +12,8 @@ from napari_intrinsic.illumination.correction import correct_illumination, separ
 from napari_intrinsic.illumination.pooling import doubt
 from napari_intrinsic.illumination.profile import SIDE, profiles
 from napari_intrinsic.models import ModelLike, resolve
-from napari_intrinsic.stacks import Stack
 from napari_intrinsic.stacks.axes import StackAxes, without
+from napari_intrinsic.stacks.stack import Stack
 
 
 def run(

@@ -13,8 +13,8 @@ from PIL import ImageDraw
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.gui.layers.placement import Placement
 from napari_intrinsic.gui.layers.selection import Selection
-from napari_intrinsic.stacks import Index, Tiling
-from napari_intrinsic.stacks.tiling import WHOLE, Window, tiles
+from napari_intrinsic.stacks.axes import Index
+from napari_intrinsic.stacks.tiling import WHOLE, Tiling, Window, tiles
 
 _ELLIPSE_VERTICES = 360
 
