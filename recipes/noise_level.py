@@ -169,7 +169,7 @@ def train(table: np.ndarray, seed: int, steps: int = 4000) -> Model:
         return Example(rows[:inputs] + jitter, rows[inputs:-1], np.ones((1, 512), bool))
 
     def huber(estimate: np.ndarray, example: Example) -> tuple[float, np.ndarray]:
-        error = estimate - np.patch(example.truth, (ENSEMBLE, 1, 1))
+        error = estimate - np.tile(example.truth, (ENSEMBLE, 1, 1))
         length = np.sqrt(error**2 + 0.04**2)
         # Too low an estimate leaves noise in, which costs more than a little too much smoothing.
         cost = np.where(error < 0, 1.4, 1.0)
