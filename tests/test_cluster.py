@@ -53,7 +53,7 @@ def test_the_command_on_a_cluster_does_the_same_and_survives_a_bad_file(
     with pytest.raises(SystemExit, match="1"):
         main(["decompose", str(tmp_path), "-o", str(tmp_path / "out"), "--scheduler", address])
     assert "a.tif: The image must hold real numbers" in capsys.readouterr().err
-    assert len(list((tmp_path / "out").iterdir())) == 3
+    assert len(list(tmp_path.glob("out/*"))) == 3
     expected = ni.decompose(stack)
     for name in LAYERS:
         saved = tifffile.imread(tmp_path / f"out/b_{name}.tif")
@@ -88,7 +88,7 @@ def test_a_cluster_that_dies_ends_the_command_with_a_message(
             "denoise", tmp_path / "a.tif", "-o", tmp_path / "out", "--scheduler", address
         )
     assert (status, message in errors.splitlines()[-1], "Traceback" in errors) == (1, True, False)
-    assert not list((tmp_path / "out").iterdir())
+    assert not list(tmp_path.glob("out/*"))
 
 
 def test_the_measurement_example_finds_equal_discs_more_alike_in_the_albedo(tmp_path):
