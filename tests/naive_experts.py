@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from napari_intrinsic.engine.experts import Mixture, window
+from napari_intrinsic.kernels.experts import LIMIT
 
 
 def random_mixture(rng, *, filtered=True, energy=True, gates=2, copies=1, alphas=1, level=0):
@@ -38,6 +39,8 @@ def apply_mixture(mixture, state):
     responses = state[_where(mixture.taps, shape)]
     if mixture.filters.size:
         responses = np.tensordot(mixture.filters, responses, 1)
+    sigma = state[mixture.noise].copy() if mixture.noise >= 0 else 1
+    responses = responses / sigma
     evidence = np.log1p(responses**2) if mixture.energy else responses
     inputs = [evidence, state[_where(mixture.context, shape)], np.ones((1, *shape))]
     logits = np.tensordot(mixture.gate, np.concatenate(inputs), 1)
@@ -45,8 +48,10 @@ def apply_mixture(mixture, state):
     if mixture.gates:
         shares = np.concatenate([softmax(part, axis=0) for part in np.split(logits, mixture.gates)])
     terms = np.tensordot(mixture.experts, shares, 1)
+    responses = responses.clip(-LIMIT, LIMIT) if mixture.noise >= 0 else responses
     terms[: mixture.gains] *= np.tile(responses, (mixture.gains // len(responses), 1, 1))
     outputs = [np.tensordot(mixture.readout, terms, 1)]
+    outputs[0][: mixture.linear] *= sigma
     if mixture.alphas.size:
         outputs.append(np.tensordot(mixture.alphas.astype(float) ** 2, shares, 1))
     np.add.at(state, _where(mixture.targets, shape), np.concatenate(outputs))

@@ -212,7 +212,10 @@ def test_the_first_releases_results_are_known_as_ours(run, line):
     for path in Path("out").rglob("*"):
         os.utime(path, (time.time() + 9,) * 2)
     before = snapshot()
-    assert (run(f"{line} -o out --png --skip-existing")[0], snapshot()) == (0, before)
+    status, _, errors = run(f"{line} -o out --png --skip-existing")
+    # That release denoised with another model.
+    assert (status, "model" in errors) == ((1, True) if "denoise" in line else (0, False))
+    assert snapshot() == before
     assert run(f"{line} -o out --png --overwrite")[0] == 0
     assert snapshot().keys() == before.keys()
     assert snapshot() != before

@@ -29,6 +29,15 @@ def test_kernel_matches_numpy(shape, options):
     np.testing.assert_allclose(run(mixture, state), apply_mixture(mixture, state), 1e-4, 1e-4)
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (5, 7), (41, 203)])
+def test_with_a_noise_map_too(shape):
+    rng = np.random.default_rng(0)
+    mixture = replace(random_mixture(rng), noise=4, linear=9)
+    state = rng.standard_normal((5, *shape), np.float32)
+    state[4] = np.exp(rng.uniform(-4, 1, shape))  # Low enough for many responses to be limited.
+    np.testing.assert_allclose(run(mixture, state), apply_mixture(mixture, state), 1e-3, 1e-3)
+
+
 def test_threads_do_not_change_a_single_bit(monkeypatch):
     monkeypatch.setattr(driver, "_WORTH_A_THREAD", 1)
     rng = np.random.default_rng(1)

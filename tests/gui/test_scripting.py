@@ -49,7 +49,13 @@ def test_each_layer_records_how_it_was_made(picture):
     record = json.loads(json.dumps(clean.metadata["napari_intrinsic"]))
     assert record["version"] == ni.__version__
     assert record["model_hash"] == resolve("noise").digest
-    assert record["settings"] == {"model": "noise", "sigma": None, "strength": 0.5, "mask": None}
+    assert record["settings"] == {
+        "model": "noise",
+        "sigma": None,
+        "strength": 0.5,
+        "stripes": None,
+        "mask": None,
+    }
     sigmas = [plane["sigma"] for plane in record["noise_profile"]]
     assert sigmas == pytest.approx([profile.sigma for profile in ni.estimate_noise(stack)])
 

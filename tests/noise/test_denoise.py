@@ -116,10 +116,12 @@ def test_the_shift_that_clipping_causes_is_undone():
 
 @pytest.mark.parametrize("colour", [False, True])
 def test_tiles_leave_no_seams(monkeypatch, colour):
-    image = data.astronaut()[:420, 100:260] if colour else data.camera()[:420, 100:260]
+    image = data.astronaut()[:, 100:340] if colour else data.camera()[:, 100:340]
     counts, axis = np.random.default_rng(0).poisson(image / 4), -1 if colour else None
     whole = ni.separate_noise(counts, channel_axis=axis)
-    monkeypatch.setattr(removal, "TILING", dict.fromkeys([1, 3], Tiling(160**2, 64, 32)))
+    monkeypatch.setattr(
+        removal, "TILING", dict.fromkeys([1, 3], Tiling(240**2, *removal.TILING[1][1:]))
+    )
     tiled = ni.denoise(counts, channel_axis=axis, workers=1)
     np.testing.assert_allclose(tiled, whole.clean, atol=0.005 * whole.noise_profile.sigma)
 

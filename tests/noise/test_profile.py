@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -8,12 +10,13 @@ import napari_intrinsic as ni
 from napari_intrinsic.noise.curve import NoiseCurve
 
 CAMERA = data.camera().astype(np.float32)
+OWN_GRAIN = 1.26  # By restoration.estimate_sigma.
 
 
 @pytest.mark.parametrize("sigma", [8, 25, 50])
 def test_white_noise_is_found_even_and_white(sigma):
     profile = ni.estimate_noise(np.random.default_rng(0).normal(CAMERA, sigma))
-    assert profile.sigma == pytest.approx(sigma, rel=0.06)
+    assert profile.sigma == pytest.approx(np.hypot(sigma, OWN_GRAIN), rel=0.06)
     assert profile.curves[0].even
     assert not profile.correlated
 
@@ -75,3 +78,47 @@ def test_stabilising_evens_out_the_noise_and_can_be_undone(curve):
         assert curve.stabilise(values).std() == pytest.approx(1, abs=0.05)
     values = np.linspace(-2e4, 2e4, 9999, dtype=np.float32)
     np.testing.assert_allclose(curve.restore(curve.stabilise(values)), values, 1e-6, 1e-3)
+
+
+@pytest.fixture
+def counts():
+    return 100 + np.random.default_rng(0).poisson(CAMERA[100:356, 100:356] / 8, (2, 256, 256))
+
+
+def test_a_saved_profile_serves_other_images_too_small_to_measure(counts, tmp_path):
+    (profile := ni.estimate_noise(counts[0])).save(path := tmp_path / "camera.json")
+    assert ni.NoiseProfile.load(path) == profile
+    np.testing.assert_array_equal(ni.denoise(counts[0], sigma=path), ni.denoise(counts[0]))
+    strip = counts[1, 30:40, :60]
+    assert (
+        np.std(ni.denoise(strip, sigma=profile) - CAMERA[130:140, 100:160] / 8)
+        < 0.6 * profile.sigma
+    )
+    with pytest.raises(ni.InputError, match="a grey image, but this is a colour"):
+        ni.denoise(data.coffee(), channel_axis=-1, sigma=profile)
+
+
+def test_a_profile_holds_whatever_the_dark_level(counts):
+    layers = ni.decompose(
+        counts[1], model="illumination", dark=99.5, noise=ni.estimate_noise(counts[0])
+    )
+    expected = ni.denoise(counts[1], sigma=ni.estimate_noise(counts[0]))
+    assert np.abs(counts[1] - layers.noise - expected).mean() < 0.01
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"version": 2},
+        {"bands": [[1]]},
+        {"sigma": -1},
+        {"curves": 3},
+        {"joint": True},
+        {"limits": []},
+    ],
+)
+def test_a_damaged_profile_is_refused(counts, tmp_path, change):
+    ni.estimate_noise(counts[0]).save(path := tmp_path / "a.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(ni.InputError, match="Cannot read a noise profile"):
+        ni.NoiseProfile.load(path)

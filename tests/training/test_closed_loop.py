@@ -34,7 +34,12 @@ def solved_model(rng, **options):
 def noisy_steps(rng):
     truth = np.kron(rng.uniform(0, 10, (1, 3, 3)), np.ones((9, 11))).astype(np.float32)
     noise = rng.standard_normal(truth.shape, np.float32)
-    return Example(truth + noise, truth, np.ones(truth.shape[1:], bool))
+    sigma = np.broadcast_to(np.linspace(0.2, 1.5, 33, dtype=np.float32), truth.shape)
+    return Example(
+        np.concatenate([truth + sigma * noise, sigma, 0 * sigma + 0.3]),
+        truth,
+        np.ones(truth.shape[1:], bool),
+    )
 
 
 def assert_gradients_match(model, example, loss):
@@ -88,9 +93,9 @@ def test_training_lowers_the_error_and_keeps_offsets_and_means(untrained):
     before, after = (squared_error(estimate(m, example), example)[0] for m in (untrained, model))
     assert after < 0.5 * before
     even = Example(example.observed[:, :26, :32], example.truth, example.valid[:26, :32])
-    lifted = replace(even, observed=even.observed + 100)
+    lifted = replace(even, observed=even.observed + np.float32([[[100]], [[0]], [[0]]]))
     np.testing.assert_allclose(estimate(model, lifted) - 100, estimate(model, even), atol=2e-3)
-    assert estimate(model, even).mean() == pytest.approx(even.observed.mean(), abs=1e-4)
+    assert estimate(model, even).mean() == pytest.approx(even.observed[0].mean(), abs=1e-4)
 
 
 def test_only_the_named_parameters_change(untrained):

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import typer
 
 from napari_intrinsic.cli import console
@@ -123,7 +122,7 @@ class _Run:
                 if report is not None:
                     file.planes += math.prod(image.stack_shape)
                     file.notes.append(report.note)
-                    file.sigmas += [one.sigma for one in np.ravel([report.noise_profile]) if one]
+                    file.sigmas += [one.sigma for one in report.profiles if one.sigma]
 
     def _finish(self, number: int, file: _File, _: int, wait: Callable[[], None]) -> None:
         count = len(self._stems)

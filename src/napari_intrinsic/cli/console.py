@@ -60,6 +60,8 @@ class _Notices(logging.Handler):
         self._said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name == "napari_intrinsic.noise":
+            return  # Each file's own line says why a plane was left as it is.
         # Each of a thousand like files would give the same warning.
         if (text := record.getMessage()) not in self._said:
             self._said.add(text)

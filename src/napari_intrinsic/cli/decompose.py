@@ -29,8 +29,12 @@ def decompose(
     ] = "surface",
     noise: Annotated[
         str,
-        typer.Option(metavar="auto|off|SIGMA", help="The noise level, in the image's units."),
+        typer.Option(
+            metavar="auto|off|SIGMA|FILE.json",
+            help="The noise level in the image's units, or a profile from measure.",
+        ),
     ] = "auto",
+    stripes: options.Stripes = None,
     mask: options.Mask = None,
     dark: options.Dark = "0",
     norm: Annotated[
@@ -55,7 +59,7 @@ def decompose(
     batch = options.Batch(
         inputs, output, format, png, overwrite, skip_existing, workers, scheduler, axes
     )
-    level = noise if noise in ("auto", "off") else options.amount(noise, "--noise")
+    level = noise if noise in ("auto", "off") else options.level(noise, "--noise")
 
     from napari_intrinsic.cli.batch import run_batch
     from napari_intrinsic.cli.frames import Frames
@@ -64,17 +68,18 @@ def decompose(
 
     found = resolve(model, "surface", "illumination")
     settings: dict[str, Any] = {"noise": level, "norm": str(norm), "whole_edges": whole_edges}
+    settings["stripes"] = stripes
     with Frames() as frames:
         given: dict[str, Any] = settings | {
             "model": found,
+            "noise": frames.noise("noise", level),
             "mask": frames.mask(mask),
             "dark": frames.dark(dark),
         }
 
         def call(image: Any, out: Any) -> Report:
-            return Report(
-                ni.decompose(image.data, out=out, **arguments(image), **given).noise_profile
-            )
+            result = ni.decompose(image.data, out=out, **arguments(image), **given)
+            return Report.of_noise(result.noise_profile, estimated=level == "auto")
 
         layers = {name: name for name in ("shading", "albedo", "noise")}
         settings |= {"model": model, "mask": mask, "dark": dark, "axes": axes}

@@ -20,13 +20,15 @@ def denoise(
         ),
     ] = 1.0,
     sigma: Annotated[
-        float | None,
+        str | None,
         typer.Option(
-            parser=options.amount,
-            metavar="NUMBER",
-            help="The noise level, in the image's units. [default: estimated for each plane]",
+            parser=options.level,
+            metavar="NUMBER|FILE.json",
+            help="The noise level in the image's units, or a profile from measure. "
+            "[default: estimated for each plane]",
         ),
     ] = None,
+    stripes: options.Stripes = None,
     model: Annotated[
         str, typer.Option(metavar="NAME|FILE", help="noise, or a model file from train.")
     ] = "noise",
@@ -57,13 +59,14 @@ def denoise(
         return {"noise": panels["image"] - panels["denoised"]}
 
     found = resolve(model, "noise")
-    settings: dict[str, Any] = {"sigma": sigma, "strength": strength}
+    settings: dict[str, Any] = {"sigma": sigma, "strength": strength, "stripes": stripes}
     with Frames() as frames:
         given: dict[str, Any] = settings | {"model": found, "mask": frames.mask(mask)}
+        given["sigma"] = frames.noise("sigma", sigma)
 
         def call(image: Any, out: Any) -> Report:
             result = ni.separate_noise(image.data, out=out, **arguments(image), **given)
-            return Report(result.noise_profile)
+            return Report.of_noise(result.noise_profile, estimated=sigma is None)
 
         settings |= {"model": model, "mask": mask, "axes": axes}
         layers = {"clean": "denoised"}

@@ -12,6 +12,7 @@ import numpy as np
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import ImageFile, open_images
 from napari_intrinsic.files.reading import marked
+from napari_intrinsic.noise.profile import NoiseProfile
 from napari_intrinsic.stacks import tiling
 
 
@@ -35,12 +36,16 @@ class Frames(ExitStack):
         self.paths: dict[str, Path] = {}
         """The file that was given for each option."""
 
-    def image(self, option: str, path: Path) -> ImageFile:
-        """Open a file with one image."""
+    def opened(self, path: Path) -> ImageFile:
+        """Open a file with one image, and read none of it."""
         images = self.enter_context(open_images(path))
         if len(images) > 1:
             raise InputError(f"{path} holds {len(images)} series. Save the one to use by itself.")
-        self.paths[option], image = path, images[0]
+        return images[0]
+
+    def image(self, option: str, path: Path) -> ImageFile:
+        """Return the image that an option names."""
+        self.paths[option], image = path, self.opened(path)
         large = math.prod(image.plane_shape) > tiling.LARGEST_WHOLE
         return image if large else replace(image, data=image.data[...])
 
@@ -57,6 +62,13 @@ class Frames(ExitStack):
         if not any(mask[tile.own].any() for tile in tiling.tiles(mask.shape, *tiling.Tiling())):
             raise InputError(f"The mask {path} is empty. It must be white on the pixels to use.")
         return mask
+
+    def noise(self, option: str, level: Any) -> Any:
+        """Return a noise level, or the profile in the file that is given for it."""
+        if not isinstance(level, Path):
+            return level
+        self.paths[option] = level
+        return NoiseProfile.load(level)
 
     def dark(self, text: str) -> Any:
         """Return a dark level, given as a number or as the file of a dark frame."""

@@ -2,11 +2,14 @@
 
 import enum
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from napari_intrinsic.errors import ExistingFileError, InputError
 
 if TYPE_CHECKING:
     from napari_intrinsic.files.results import Existing
@@ -19,6 +22,11 @@ class Format(enum.StrEnum):
     zarr = "zarr"
 
 
+Direction = enum.StrEnum("Direction", ["rows", "columns", "both"])
+
+Stripes = Annotated[
+    Direction | None, typer.Option(help="Also remove stripes that run along these.")
+]
 Inputs = Annotated[
     list[Path],
     typer.Argument(
@@ -89,6 +97,11 @@ class Batch:
         return "overwrite" if self.overwrite else "skip" if self.skip_existing else "refuse"
 
 
+def level(text: str, option: str | None = None) -> float | Path:
+    """Parse a noise level: a σ, or the file of a profile."""
+    return Path(text) if str(text).lower().endswith(".json") else amount(text, option)
+
+
 def amount(text: str | float, option: str | None = None) -> float:
     """Parse a finite number that is not negative."""
     try:
@@ -100,3 +113,16 @@ def amount(text: str | float, option: str | None = None) -> float:
             f"{text!r} is not a number from 0 up, such as 2.5.", param_hint=option
         )
     return value
+
+
+def require_replaceable(
+    path: Path, overwrite: bool, kind: str, load: Callable[[Path], object]
+) -> None:
+    """Refuse at once to replace a file unasked, or one that is not of the same kind."""
+    if path.exists():
+        if not overwrite:
+            raise ExistingFileError(f"{path} already exists. Pass --overwrite to replace it.")
+        try:
+            load(path)
+        except InputError:
+            raise ExistingFileError(f"{path} is no {kind}, so it is not replaced.") from None

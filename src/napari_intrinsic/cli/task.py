@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from napari_intrinsic.files.overview import SAMPLED_SIDE, overview
 from napari_intrinsic.files.records import Record
 from napari_intrinsic.files.results import Results, digest
 from napari_intrinsic.files.writing import open_writer
+from napari_intrinsic.noise.profile import NoiseProfile, listed, reasons
 from napari_intrinsic.provenance import plain, provenance
 from napari_intrinsic.stacks.stack import Stack
 
@@ -27,6 +28,16 @@ class Report(NamedTuple):
 
     noise_profile: Any = None
     note: str = ""
+
+    @classmethod
+    def of_noise(cls, profiles: Any, *, estimated: bool) -> Self:
+        """Report the noise, and why any plane was left as it is."""
+        return cls(profiles, reasons(listed(profiles)) if estimated else "")
+
+    @property
+    def profiles(self) -> list[NoiseProfile]:
+        """That of each plane."""
+        return listed(self.noise_profile)
 
 
 @dataclass(frozen=True)

@@ -131,15 +131,9 @@ def _check_output(output: Path, overwrite: bool, start: str | None) -> None:
     """Find out now, not after the training, whether the model can be saved."""
     if output.suffix != ".npz" or output.is_dir():
         raise typer.BadParameter(f"{output} must be a file that ends in .npz.", param_hint="-o")
-    if output.exists():
-        if not overwrite:
-            raise ExistingFileError(f"{output} already exists. Pass --overwrite to replace it.")
-        if start is not None and Path(start).resolve() == output.resolve():
-            raise ExistingFileError(f"{output} is the model to start from. Choose another name.")
-        try:
-            ni.load_model(output)
-        except InputError:
-            raise ExistingFileError(f"{output} is no model, so it is not replaced.") from None
+    if overwrite and start is not None and Path(start).resolve() == output.resolve():
+        raise ExistingFileError(f"{output} is the model to start from. Choose another name.")
+    options.require_replaceable(output, overwrite, "model", ni.load_model)
     output.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(output.parent, os.W_OK):
         raise PermissionError(f"The folder {output.parent} cannot be written to.")

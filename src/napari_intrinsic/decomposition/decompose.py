@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_intrinsic.decomposition.hints import obey_hints
-from napari_intrinsic.decomposition.noise import Noise, denoised, survey_noise_twice
+from napari_intrinsic.decomposition.noise import Noise, checked_noise, denoised, survey_noise_twice
 from napari_intrinsic.decomposition.prediction import bytes_per_pixel
 from napari_intrinsic.decomposition.result import HINTED_BYTES, Decomposition, Kept, pixel_roles
 from napari_intrinsic.decomposition.shading import Solving, log_shading, normalised
@@ -15,8 +15,9 @@ from napari_intrinsic.errors import InputError
 from napari_intrinsic.illumination import pooling
 from napari_intrinsic.illumination.field import plane_field
 from napari_intrinsic.models import Model, ModelLike, resolve
-from napari_intrinsic.noise.denoise import checked_amount
+from napari_intrinsic.noise.options import NoiseOptions
 from napari_intrinsic.noise.removal import TILING
+from napari_intrinsic.noise.stripes import Stripes
 from napari_intrinsic.progress import Progress, job, span
 from napari_intrinsic.stacks.arrays import ArrayLike, Sink
 from napari_intrinsic.stacks.axes import COLOUR, GREY, RECORD, UNSET, Axes, ChannelAxis, Output
@@ -35,6 +36,7 @@ def decompose(
     mask: ArrayLike | None = None,
     dark: ArrayLike = 0,
     noise: Noise = "auto",
+    stripes: Stripes | None = None,
     norm: str = "l2",
     whole_edges: bool = False,
     same_albedo: ArrayLike | None = None,
@@ -70,9 +72,11 @@ def decompose(
         Non-zero on the pixels to use: one plane, or one for each plane of the stack.
     dark : float or array_like
         The camera's offset or dark frame, in the image's units.
-    noise : "auto", "off" or float
-        Measure the noise, leave it in the other layers, or give its standard deviation
-        in the image's units.
+    noise : "auto", "off", float, NoiseProfile or path-like
+        Measure the noise, leave it in the other layers, or give its standard deviation in the
+        image's units, or its profile.
+    stripes : {"rows", "columns", "both"}, optional
+        Stripes that run along these go into the noise layer too.
     norm : {"l2", "l1"}
         How misfits count in the solve. "l1" overrules a wrong constraint, where "l2"
         spreads its error, and is many times slower.
@@ -109,10 +113,7 @@ def decompose(
     >>> layers.shading.shape, layers.albedo.shape
     ((400, 600), (400, 600, 3))
     """
-    if not isinstance(noise, str):
-        noise = checked_amount(noise, "noise")
-    elif noise not in ("auto", "off"):
-        raise InputError(f"noise must be 'auto', 'off' or a standard deviation, not {noise!r}.")
+    options = checked_noise(noise, stripes)
     solving = Solving(norm, whole_edges)
     found = resolve(model, "surface", "illumination")
     hinted = same_albedo is not None or same_shading is not None
@@ -125,9 +126,9 @@ def decompose(
     stack = Stack.of(image, axes=axes, channel_axis=channel_axis, mask=mask, dark=dark, **hints)
     with job(workers=workers, progress=progress):
         if found.task == "illumination":
-            layers = _under_uneven_light(stack, found, noise, out)
+            layers = _under_uneven_light(stack, found, options, out)
         else:
-            layers = _of_surfaces(stack, found, noise, solving, keep_constraints, out)
+            layers = _of_surfaces(stack, found, options, solving, keep_constraints, out)
     if noise == "off":
         del layers["noise_profile"]
     if keep_constraints:
@@ -138,7 +139,7 @@ def decompose(
 
 
 def _of_surfaces(
-    stack: Stack, model: Model, noise: Noise, solving: Solving, keep: bool, out: Sink | None
+    stack: Stack, model: Model, noise: NoiseOptions, solving: Solving, keep: bool, out: Sink | None
 ) -> dict[str, Any]:
     maps = Output("maps", len(model.constraints))
     kept = {"constraints": maps, "weights": maps, "roles": GREY, "unhinted": GREY} if keep else {}
@@ -149,11 +150,11 @@ def _of_surfaces(
 
 
 def _surface_layers(
-    piece: Piece, *, model: Model, noise: Noise, solving: Solving, keep: bool
+    piece: Piece, *, model: Model, noise: NoiseOptions, solving: Solving, keep: bool
 ) -> dict[str, Any]:
-    plane, valid = piece.pixels()
+    plane, valid = noise.pixels(piece)
     usable, hints = exposed(plane, valid), [piece.grey("same_albedo"), piece.grey("same_shading")]
-    with span(0, cleaned := 0.0 if noise == "off" else 0.5):
+    with span(0, cleaned := 0.0 if noise.known == 0 else 0.5):
         clean, layers = denoised(piece, plane, valid, noise)
     with span(cleaned, solved := 1.0 if all(hint is None for hint in hints) else 0.85):
         unhinted, prediction = log_shading(model, clean, usable, solving, keep=keep)
@@ -166,7 +167,7 @@ def _surface_layers(
 
 
 def _under_uneven_light(
-    stack: Stack, model: Model, noise: Noise, out: Sink | None
+    stack: Stack, model: Model, noise: NoiseOptions, out: Sink | None
 ) -> dict[str, Any]:
     tiling, memory = TILING[stack.layout.colours], pooling.BYTES_PER_PIXEL
     driver = Driver(stack, _LAYERS, bytes_per_pixel=memory, tiling=tiling, out=out)
@@ -190,8 +191,8 @@ def _field_sums(piece: Piece) -> np.ndarray:
     return np.array([field.sum(where=valid, dtype=float), np.count_nonzero(valid)])
 
 
-def _illumination_layers(piece: Piece, *, model: Model, noise: Noise) -> dict[str, Any]:
-    plane, valid = piece.pixels()
+def _illumination_layers(piece: Piece, *, model: Model, noise: NoiseOptions) -> dict[str, Any]:
+    plane, valid = noise.pixels(piece)
     if "field" in piece.blocks:
         shading, (total, count) = pooling.enlarged(piece)["field"], piece.blocks["sums"]
         shading /= np.float32(total / count if count else 1)

@@ -63,6 +63,11 @@ class Mixture:
         With 0 the shares are ``exp`` of the logits, not normalised.
     level : int
         In a cascade, the mixture works on the state reduced ``2**level`` times.
+    noise : int
+        The channel that holds the σ of the noise, or -1. Responses are then divided by it, and
+        limited to `kernels.experts.LIMIT` where they are scaled.
+    linear : int
+        The first so many targets are multiplied by that σ again.
     """
 
     taps: np.ndarray
@@ -77,6 +82,8 @@ class Mixture:
     energy: bool = False
     gates: int = 1
     level: int = 0
+    noise: int = -1
+    linear: int = 0
 
     def __post_init__(self) -> None:
         # The kernel checks no bounds, so nothing inconsistent may get past this point.
@@ -105,12 +112,18 @@ class Mixture:
             raise ValueError(f"{self.gains} gains do not suit {responses} responses.")
         if self.gates < 0 or count % max(self.gates, 1):
             raise ValueError(f"{count} experts cannot be shared among {self.gates} gates.")
+        if not 0 <= self.linear <= len(self.readout) or (self.noise >= 0 and not self.filters.size):
+            raise ValueError("A mixture that knows the noise needs filters, and linear targets.")
         if self.level < 0 or self._tables[:, 0].min() < 0:
             raise ValueError("A mixture's level and channels cannot be negative.")
 
     @cached_property
     def _tables(self) -> np.ndarray:
-        return np.concatenate([getattr(self, name) for name in TABLES])
+        return np.concatenate([*(getattr(self, name) for name in TABLES), self._noise_tap])
+
+    @cached_property
+    def _noise_tap(self) -> np.ndarray:
+        return window([self.noise] if self.noise >= 0 else [])
 
     @cached_property
     def channels(self) -> int:
@@ -125,7 +138,7 @@ class Mixture:
     @cached_property
     def reads_its_targets(self) -> bool:
         """Whether writing into the state would change what other pixels read."""
-        read = np.concatenate([self.taps, self.context])
+        read = np.concatenate([self.taps, self.context, self._noise_tap])
         shared = np.intersect1d(read[:, 0], self.targets[:, 0])
         return bool(self._tables[np.isin(self._tables[:, 0], shared), 1:].any())
 
@@ -141,6 +154,8 @@ class Mixture:
             bool(self.energy),
             int(self.gates),
             int(self.gains),
+            self._noise_tap,
+            int(self.linear),
         )
 
     @cached_property

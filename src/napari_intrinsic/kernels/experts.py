@@ -5,7 +5,7 @@ It goes from the image, through filters, gate and experts, and back to the image
 without leaving the cache.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import prange
@@ -14,6 +14,9 @@ from napari_intrinsic.kernels.driver import allocating_helper, helper, parallel,
 from napari_intrinsic.kernels.lanes import WIDTH, exp, load, log, maximum, repeat, store
 
 _CACHE_LINE = 64
+
+LIMIT = 24.0
+"""In units of the noise: a taller response is corrected by no more than one of this height."""
 
 
 class TapLayout(NamedTuple):
@@ -27,6 +30,8 @@ class TapLayout(NamedTuple):
     energy: bool
     gates: int
     gains: int  # The number of the experts' rows that multiply a response.
+    noise: np.ndarray  # The tap that holds the noise's σ, or none.
+    linear: int  # The number of targets that are in the image's units.
 
 
 class Matrices(NamedTuple):
@@ -46,6 +51,7 @@ class _Block(NamedTuple):
     mixed: np.ndarray
     terms: np.ndarray
     outputs: np.ndarray
+    sigma: np.ndarray
 
 
 @allocating_helper
@@ -66,6 +72,7 @@ def _new_block(layout: TapLayout, matrices: Matrices) -> _Block:
         _rows(len(matrices.experts)),
         _rows(len(matrices.experts)),
         _rows(len(matrices.readout)),
+        _rows(len(layout.noise)),
     )
 
 
@@ -103,9 +110,12 @@ def _exchange(
     for tap in range(len(taps)):
         channel, dy, dx = taps[tap, 0], taps[tap, 1], taps[tap, 2]
         index = (channel * height + dy) * width + dx + first
-        if len(border) < WIDTH and not scatter:
+        # A tap on the pixel itself meets no edge.
+        central = dy == 0 and dx == 0 and first + WIDTH <= height * width
+        lanes = 0 if central else len(border)
+        if lanes < WIDTH and not scatter:
             store(rows, tap, load(flat, index))
-        for entry in range(len(border)):
+        for entry in range(lanes):
             lane, y, x = border[entry, 0], border[entry, 1], border[entry, 2]
             row, column = min(max(y + dy, 0), height - 1), min(max(x + dx, 0), width - 1)
             if y >= height:
@@ -115,7 +125,7 @@ def _exchange(
                 rows[tap, lane] = 0.0
             else:
                 rows[tap, lane] = state[channel, row, column]
-        if len(border) < WIDTH and scatter:
+        if lanes < WIDTH and scatter:
             store(flat, index, load(flat, index) + load(rows, tap))
 
 
@@ -171,6 +181,25 @@ def _softmax(logits: np.ndarray, gates: int) -> None:
 
 
 @helper
+def _in_units_of_noise(rows: np.ndarray, sigma: np.ndarray, back: bool) -> None:
+    """Divide rows by the noise's σ, or multiply them, if the mixture has one."""
+    if len(sigma):
+        level = maximum(load(sigma, 0), repeat(1e-20))
+        factor = level if back else repeat(1.0) / level
+        for row in range(len(rows)):
+            store(rows, row, load(rows, row) * factor)
+
+
+@helper
+def _limited(block: _Block, row: int) -> Any:
+    """Return a response as the experts scale it, so that their errors cannot grow with contrast."""
+    response, zero = load(block.responses, row), repeat(0.0)
+    if len(block.sigma):
+        response = zero - maximum(zero - maximum(response, repeat(-LIMIT)), repeat(-LIMIT))
+    return response
+
+
+@helper
 def _evaluate(
     state: np.ndarray,
     first: int,
@@ -184,6 +213,8 @@ def _evaluate(
     _exchange(state, layout.taps, first, border, block.patch, no)
     _exchange(state, layout.context, first, border, block.evidence[count:], no)
     _multiply(matrices.filters, block.patch, block.responses, no)
+    _exchange(state, layout.noise, first, border, block.sigma, no)
+    _in_units_of_noise(block.responses, block.sigma, no)
     for row in range(count):
         response = load(block.responses, row)
         store(block.evidence, row, log(one + response * response) if layout.energy else response)
@@ -193,7 +224,7 @@ def _evaluate(
     _multiply(matrices.experts, block.shares, block.mixed, no)
     source = 0
     for row in range(len(block.mixed)):
-        factor = load(block.responses, source) if row < layout.gains else one
+        factor = _limited(block, source) if row < layout.gains else one
         store(block.terms, row, load(block.mixed, row) * factor)
         source = source + 1 if source + 1 < count else 0
 
@@ -211,6 +242,7 @@ def _evaluate_block(
     border = spare[: _find_border(first, state.shape, layout.radius, spare)]
     _evaluate(state, first, border, layout, matrices, block)
     _multiply(matrices.readout, block.terms, block.outputs, np.bool_(False))
+    _in_units_of_noise(block.outputs[: layout.linear], block.sigma, np.bool_(True))
     _exchange(out, layout.targets, first, border, block.outputs, np.bool_(True))
 
 
@@ -261,10 +293,12 @@ def _through_experts(layout: TapLayout, transposed: Matrices, block: _Block, slo
         store(slope.responses, row, repeat(0.0))
     for row in range(layout.gains):
         term, source = load(slope.mixed, row), row % count
-        store(
-            slope.responses, source, load(slope.responses, source) + term * load(block.mixed, row)
-        )
-        store(slope.mixed, row, term * load(block.responses, source))
+        limited = _limited(block, source)
+        excess = load(block.responses, source) - limited
+        passed = maximum(repeat(1.0) - repeat(1e6) * excess * excess, repeat(0.0))
+        change = passed * term * load(block.mixed, row)
+        store(slope.responses, source, load(slope.responses, source) + change)
+        store(slope.mixed, row, term * limited)
     _multiply(transposed.experts, slope.mixed, slope.shares, no)
     size = len(block.shares) // max(layout.gates, 1)
     for start in range(0, len(block.shares), size):
@@ -284,6 +318,7 @@ def _through_gate(layout: TapLayout, transposed: Matrices, block: _Block, slope:
         if layout.energy:
             change = change * (response + response) / (repeat(1.0) + response * response)
         store(slope.responses, row, load(slope.responses, row) + change)
+    _in_units_of_noise(slope.responses, block.sigma, np.bool_(False))
     _multiply(transposed.filters, slope.responses, slope.patch, np.bool_(False))
 
 
@@ -299,7 +334,8 @@ def differentiate(
 ) -> None:
     """Add the gradients of `evaluate`'s inputs to `d_state` and `panels`.
 
-    Blocks are computed again, which is quicker than keeping them in memory.
+    Blocks are computed again, which is quicker than keeping them in memory. The noise's σ is a
+    given, and gets no gradient.
     """
     block, slope = _new_block(layout, matrices), _new_block(layout, matrices)
     spare, square = np.empty((WIDTH, 3), np.int64), _rows(np.int64(WIDTH))
@@ -309,6 +345,7 @@ def differentiate(
         border = spare[: _find_border(first, state.shape, layout.radius, spare)]
         _evaluate(state, first, border, layout, matrices, block)
         _exchange(d_out, layout.targets, first, border, slope.outputs, np.bool_(False))
+        _in_units_of_noise(slope.outputs[: layout.linear], block.sigma, np.bool_(True))
         _through_experts(layout, transposed, block, slope)
         _through_gate(layout, transposed, block, slope)
         _add_outer(slope.outputs, block.terms, square, panels.readout)

@@ -19,8 +19,8 @@ from napari_intrinsic.engine.pyramid import clear_channels, copy_channels
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.progress import span
 
-TASKS = ("surface", "illumination", "noise", "noise level")
-TRAITS = ("unshuffled", "patch_based", "tiled", "sharp_input", "drifts")
+TASKS = ("surface", "illumination", "noise", "noise level", "stripes")
+TRAITS = ("unshuffled", "noise_map", "patch_based", "tiled", "sharp_input", "drifts")
 TARGETS = ("shading", "albedo", "clean")
 
 Stencil = tuple[tuple[float, ...], ...]
@@ -57,6 +57,8 @@ class Model:
         Training keeps that so, and keeps the sum over each group as it was.
     unshuffled : bool
         The state holds blocks of 2×2 pixels as four channels, and not single pixels.
+    noise_map : bool
+        The model takes linear values with a map of their noise, and not stabilised ones.
     patch_based : bool
         The experts are the thesis's, gated by the distance of a patch from their prototypes.
     tiled : bool
@@ -80,6 +82,7 @@ class Model:
     offset_groups: tuple[tuple[int, ...], ...] = ()
     # A trait that is left out, as in the first release's files, is the usual one for the features.
     unshuffled: bool | None = None
+    noise_map: bool | None = None
     patch_based: bool | None = None
     tiled: bool | None = None
     sharp_input: bool | None = None
@@ -158,7 +161,7 @@ class Model:
             for entry in fields(stage):
                 if isinstance(value := getattr(stage, entry.name), np.ndarray):
                     arrays[f"{index}/{entry.name}"] = value
-                else:
+                elif entry.name not in ("noise", "linear") or stage.noise >= 0:
                     settings["stages"][index][entry.name] = int(value)
         return settings, arrays
 

@@ -1,7 +1,7 @@
 """Noise that is cut off at black or white, which makes it smaller and shifts its mean."""
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from napari_intrinsic.noise.curve import NoiseCurve, along
 
@@ -32,23 +32,6 @@ def _pile_at_minimum(values: np.ndarray) -> float | None:
 def _overshoot(z: np.ndarray) -> np.ndarray:
     """Return the mean of max(z + n, 0) for standard normal n."""
     return z * ndtr(z) + np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi)
-
-
-def widen(patches: np.ndarray, limits: Limits) -> np.ndarray:
-    """Give patches (n, C, size, size) the variance that they had before clipping.
-
-    Those with half of a channel clipped are left out.
-    """
-    if limits == (None, None):
-        return patches
-    clipped = np.logical_or.reduce([patches == limit for limit in limits if limit is not None])
-    share = np.einsum("ncyx->nc", clipped.astype(np.float32)) / patches.shape[-1] ** 2
-    touched = np.flatnonzero(share.any(axis=1))
-    z = -ndtri(share[touched].clip(1e-9, 0.5))
-    variance = z * _overshoot(z) + ndtr(z) - _overshoot(z) ** 2
-    means, widened = patches[touched].mean(axis=(2, 3), keepdims=True), patches.copy()
-    widened[touched] = means + (patches[touched] - means) / np.sqrt(variance)[..., None, None]
-    return widened[share.max(axis=1) < 0.5]
 
 
 def declip(clean: np.ndarray, limits: Limits, curve: NoiseCurve) -> None:

@@ -1,15 +1,23 @@
 """Remove noise from an image, or only measure it."""
 
-import math
-import numbers
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from napari_intrinsic.errors import InputError, InputTypeError
+import numpy as np
+
 from napari_intrinsic.models import Model, ModelLike, resolve
-from napari_intrinsic.noise.profile import NoiseProfile, Profiles, measure_noise
+from napari_intrinsic.noise.estimate import measure_noise
+from napari_intrinsic.noise.options import (
+    NoiseOptions,
+    Sigma,
+    checked_amount,
+    dark_level,
+    lost_offset,
+)
+from napari_intrinsic.noise.profile import NoiseProfile, Profiles
 from napari_intrinsic.noise.removal import TILING, remove_noise
+from napari_intrinsic.noise.stripes import Stripes
 from napari_intrinsic.noise.survey import survey_noise
 from napari_intrinsic.progress import Progress, job, span
 from napari_intrinsic.stacks.arrays import ArrayLike, FloatArray, Sink
@@ -39,8 +47,9 @@ class Denoised:
 def denoise(
     image: ArrayLike,
     *,
-    sigma: float | None = None,
+    sigma: Sigma | None = None,
     strength: float = 1.0,
+    stripes: Stripes | None = None,
     model: ModelLike = "noise",
     axes: Axes = None,
     channel_axis: ChannelAxis = UNSET,
@@ -56,11 +65,15 @@ def denoise(
     image : array_like
         Real numbers in any units. The last two axes that are not `channel_axis` are the
         plane, and other axes are a stack. A dask array gives a lazy result.
-    sigma : float, optional
-        The standard deviation of white noise, in the image's units. By default the noise
-        of each plane is estimated, with its dependence on brightness and its spectrum.
+    sigma : float, NoiseProfile or path-like, optional
+        The standard deviation of white noise, in the image's units; or a profile from
+        `estimate_noise`, or its ``.json`` file. By default the noise of each plane is estimated,
+        with its dependence on brightness and its spectrum.
     strength : float, optional
-        Multiplies the noise level. Below 1 more detail and grain are kept; 0 changes nothing.
+        Multiplies the noise level. Below 1 more detail and grain are kept; 0 changes nothing
+        but `stripes`.
+    stripes : {"rows", "columns", "both"}, optional
+        Also remove stripes that run along these, over their whole length or a part of it.
     model : str, path or Model, optional
         A noise model from `train`. In a colour image it cleans the brightness.
     axes : str or sequence of str, optional
@@ -81,7 +94,8 @@ def denoise(
     Returns
     -------
     clean : array of float32
-        In the image's shape and units, without alpha.
+        In the image's shape and units, without alpha. A NumPy array on an offset beside which
+        float32 could not hold its detail gives float64.
 
     See Also
     --------
@@ -98,6 +112,7 @@ def denoise(
         image,
         sigma=sigma,
         strength=strength,
+        stripes=stripes,
         model=model,
         axes=axes,
         channel_axis=channel_axis,
@@ -111,8 +126,9 @@ def denoise(
 def separate_noise(
     image: ArrayLike,
     *,
-    sigma: float | None = None,
+    sigma: Sigma | None = None,
     strength: float = 1.0,
+    stripes: Stripes | None = None,
     model: ModelLike = "noise",
     axes: Axes = None,
     channel_axis: ChannelAxis = UNSET,
@@ -127,7 +143,7 @@ def separate_noise(
     ----------
     image : array_like
         A plane or a stack, in any units.
-    sigma, strength, model, axes, channel_axis, mask, out, workers, progress : optional
+    sigma, strength, stripes, model, axes, channel_axis, mask, out, workers, progress : optional
         As for `denoise`.
 
     Returns
@@ -142,16 +158,19 @@ def separate_noise(
     >>> round(separate_noise(noisy).noise_profile.sigma)
     10
     """
-    sigma = None if sigma is None else checked_amount(sigma, "sigma")
-    strength = checked_amount(strength, "strength")
-    function = partial(_denoise, sigma=sigma, strength=strength, model=resolve(model, "noise"))
-    stack = Stack.of(image, axes=axes, channel_axis=channel_axis, mask=mask)
+    options, strength = NoiseOptions.of(sigma, stripes), checked_amount(strength, "strength")
+    function = partial(_denoise, options=options, strength=strength, model=resolve(model, "noise"))
+    offset = _offset(image) if out is None else 0.0
+    stack = Stack.of(image, axes=axes, channel_axis=channel_axis, mask=mask, dark=offset)
     with job(workers=workers, progress=progress):
         driver = _driver(stack, {"clean": COLOUR, "noise_profile": RECORD}, out)
         with span(0, surveyed := 0.05 if driver.tiling else 0.0):
-            profiles = survey_noise(driver, sigma) if driver.tiling else None
+            profiles = survey_noise(driver, options) if driver.tiling else None
         with span(surveyed, 1):
-            return Denoised(**driver.map(function, profile=profiles))
+            results = driver.map(function, profile=profiles)
+    if offset:
+        results["clean"] = np.add(results["clean"], offset, dtype=float)
+    return Denoised(**results)
 
 
 def estimate_noise(
@@ -181,12 +200,15 @@ def estimate_noise(
     >>> round(estimate_noise(np.random.default_rng(0).normal(100, 10, (128, 128))).sigma)
     10
     """
-    stack = Stack.of(image, axes=axes, channel_axis=channel_axis, mask=mask)
+    stack = Stack.of(image, axes=axes, channel_axis=channel_axis, mask=mask, dark=_offset(image))
     driver = _driver(stack, {"noise_profile": RECORD}, None)
-    if not driver.tiling:
-        return driver.map(_measure)["noise_profile"]
-    profiles = survey_noise(driver, None).array
-    return profiles if driver.lazy else profiles[()]
+    profiles = survey_noise(driver, NoiseOptions()) if driver.tiling else None
+    return driver.map(_measure, profile=profiles)["noise_profile"]
+
+
+def _offset(image: ArrayLike) -> float:
+    numbers = isinstance(image, np.ndarray) and image.dtype.kind in "iuf"
+    return lost_offset(np.asarray(image)) if numbers else 0.0
 
 
 def _driver(stack: Stack, outputs: dict, out: Sink | None) -> Driver:
@@ -195,20 +217,14 @@ def _driver(stack: Stack, outputs: dict, out: Sink | None) -> Driver:
 
 
 def _measure(piece: Piece) -> dict[str, NoiseProfile]:
-    return {"noise_profile": measure_noise(*piece.pixels())}
+    profile = piece.blocks.get("profile") or measure_noise(*NoiseOptions().pixels(piece))
+    return {"noise_profile": profile.shifted(dark_level(piece))}
 
 
-def _denoise(piece: Piece, *, sigma: float | None, strength: float, model: Model) -> dict[str, Any]:
-    plane, valid = piece.pixels()
-    profile = piece.blocks.get("profile") or measure_noise(plane, valid, sigma)
+def _denoise(
+    piece: Piece, *, options: NoiseOptions, strength: float, model: Model
+) -> dict[str, Any]:
+    plane, valid = options.pixels(piece)
+    profile = piece.blocks.get("profile") or options.profile(piece, plane, valid)
     clean = remove_noise(plane, valid, profile, strength=strength, model=model, tile=piece.tile)
-    return {"clean": clean, "noise_profile": profile}
-
-
-def checked_amount(value: object, name: str) -> float:
-    """Return an option that must be a finite number, zero or more, as a float."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise InputTypeError(f"{name} must be a number, not {value!r}.")
-    if not 0 <= float(value) < math.inf:
-        raise InputError(f"{name} must be finite and not negative, but it is {value}.")
-    return float(value)
+    return {"clean": clean, "noise_profile": profile.shifted(dark_level(piece))}

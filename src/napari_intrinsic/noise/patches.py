@@ -16,6 +16,9 @@ from napari_intrinsic.parallel import in_bands
 from napari_intrinsic.progress import allow_cancel
 from napari_intrinsic.stacks.tiling import WHOLE, Tile
 
+SMALL, LARGE = 8, 16
+"""The sides of the patches that are drawn."""
+
 _MOST_PIXELS = 2**19  # Measured in a grey plane of any size, and half as many in colour.
 _FEWEST_PATCHES = 1500  # Patches overlap in a small plane, to come nearer to this many.
 _BLOCK = 8

@@ -1,25 +1,26 @@
-"""Describe the noise of a plane, from the plane alone or from a known σ."""
+"""The description of a plane's noise, which can be saved and given for other images."""
 
-from dataclasses import dataclass
-from typing import TypeAlias
+import json
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_intrinsic.engine.bands import SHARES, WHITE
-from napari_intrinsic.noise import spectrum
-from napari_intrinsic.noise.clipping import Limits, find_limits, widen
-from napari_intrinsic.noise.colours import from_opponent, to_opponent
-from napari_intrinsic.noise.curve import NoiseCurve, fit_curve
-from napari_intrinsic.noise.patches import blockiness
-from napari_intrinsic.noise.sample import Sample
-from napari_intrinsic.parallel import in_threads
+from napari_intrinsic.engine.bands import SHARES
+from napari_intrinsic.errors import InputError
+from napari_intrinsic.files.atomic import atomic_path
+from napari_intrinsic.noise.clipping import Limits
+from napari_intrinsic.noise.curve import NoiseCurve
 from napari_intrinsic.stacks.arrays import DaskArray
 
-# Colours whose variances lie within these ratios share a curve, or are denoised together.
-_ALIKE, _COMPARABLE = 1.8, 16
-_BLOCKY = 1.6
-_FEWEST = 40  # Patches, which are kept however few photons they hold.
+FORMAT, VERSION = "napari-intrinsic noise profile", 1
+
+_MOST_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class NoiseProfile:
         Whether the colours are denoised together.
     limits : tuple of float or None
         The values at which it is clipped, below and above.
+    measured : bool
+        False if the plane was too small or too masked to measure.
     """
 
     sigma: float = 0.0
@@ -46,108 +49,125 @@ class NoiseProfile:
     bands: tuple[tuple[float, ...], ...] = ()
     joint: bool = False
     limits: Limits = (None, None)
+    measured: bool = True
 
     @property
     def correlated(self) -> bool:
         """Whether the noise of neighbouring pixels is related."""
         return any(len(set(bands)) > 1 for bands in self.bands)
 
-    def stabilise(self, plane: np.ndarray, axis: int = 0) -> np.ndarray:
-        """Map colours along `axis` to the planes of even noise that `bands` describe."""
-        colours = zip(self.curves, np.moveaxis(plane, axis, 0), strict=True)
-        stable = np.stack([curve.stabilise(values) for curve, values in colours], axis=axis)
-        return to_opponent(stable, axis) if self.joint else stable
+    @property
+    def reason(self) -> str:
+        """Why the plane is left as it is, or nothing if it is denoised."""
+        if not self.measured:
+            return (
+                "The noise could not be measured, which takes 16 × 16 valid pixels. "
+                "Give its σ, or the profile of a larger image."
+            )
+        return "" if self.sigma else "No noise was found."
 
-    def restore(self, stable: np.ndarray) -> np.ndarray:
-        """Undo `stabilise` along the first axis."""
-        colours = zip(self.curves, from_opponent(stable) if self.joint else stable, strict=True)
-        return np.stack([curve.restore(values) for curve, values in colours])
+    def shifted(self, offset: float) -> Self:
+        """Return the profile of the same image with a constant added."""
+        curves = (replace(c, levels=tuple(at + offset for at in c.levels)) for c in self.curves)
+        low, high = (None if limit is None else limit + offset for limit in self.limits)
+        return replace(self, curves=tuple(curves), limits=(low, high)) if offset else self
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the profile as JSON.
+
+        Parameters
+        ----------
+        path : path-like
+            By custom it ends in ``.json``.
+        overwrite : bool, optional
+            Whether an existing file may be replaced.
+        """
+        with atomic_path(path, overwrite=overwrite) as hidden:
+            hidden.write_text(json.dumps({"format": FORMAT, "version": VERSION, **asdict(self)}))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a profile that `save` wrote.
+
+        Parameters
+        ----------
+        path : path-like
+            A JSON file.
+
+        Returns
+        -------
+        NoiseProfile
+            To pass as ``sigma``, for images from the same detector at the same settings.
+        """
+        with Path(path).open("rb") as file:
+            text = file.read(_MOST_BYTES)
+        try:
+            stored = json.loads(text)
+            if (stored["format"], stored["version"]) != (FORMAT, VERSION):
+                raise ValueError(f"this release reads version {VERSION} of {FORMAT}s")
+            curves = tuple(
+                NoiseCurve(_numbers(c["levels"]), _numbers(c["variances"]), float(c["gain"]))
+                for c in stored["curves"]
+            )
+            low, high = (None if limit is None else float(limit) for limit in stored["limits"])
+            bands, flags = (
+                tuple(map(_numbers, stored["bands"])),
+                (stored["joint"], stored["measured"]),
+            )
+            profile = cls(
+                float(stored["sigma"]), curves, bands, bool(flags[0]), (low, high), bool(flags[1])
+            )
+            profile._check()
+        except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
+            cause = f"it has no entry {error}" if isinstance(error, KeyError) else error
+            raise InputError(f"Cannot read a noise profile from {path}: {cause}.") from None
+        return profile
+
+    def _check(self) -> None:
+        counts = (3,) if self.joint else (1, 3) if self.sigma else (0,)
+        numbers = [self.sigma, *(x for bands in self.bands for x in bands)]
+        numbers += [x for curve in self.curves for x in (*curve.variances, curve.gain)]
+        if not (
+            len(self.curves) in counts
+            and [len(bands) for bands in self.bands] == [len(SHARES)] * len(self.curves)
+            and all(0 <= number < np.inf for number in numbers)
+            and np.isfinite([limit or 0 for limit in self.limits]).all()
+            and all(
+                0 < len(curve.levels) == len(curve.variances)
+                and min(curve.variances) > 0
+                and np.isfinite(curve.levels).all()
+                and (np.diff(curve.levels) > 0).all()
+                for curve in self.curves
+            )
+        ):
+            raise ValueError("its numbers describe no noise")
+
+
+def _numbers(values: list) -> tuple[float, ...]:
+    return tuple(map(float, values))
 
 
 Profiles: TypeAlias = NoiseProfile | NDArray[np.object_] | DaskArray
 """That of a lone plane, or an array with one for each plane of a stack."""
 
 
-def profile_of(sample: Sample, sigma: float | None = None) -> NoiseProfile:
-    """Describe a plane's noise: white with the given `sigma`, or else as estimated."""
-    if sigma is None:
-        return _estimated(sample)
-    if not sigma or not len(sample.first):
-        return NoiseProfile()
-    # Centring spares float32's digits, and leaves a constant plane at zero.
-    curves = tuple(NoiseCurve((float(value),), (sigma**2,)) for value in sample.first[0])
-    limits = find_limits(sample.small)
-    return NoiseProfile(sigma, curves, (WHITE,) * len(curves), len(curves) == 3, limits)
+def listed(profiles: Profiles | None) -> list[NoiseProfile]:
+    """Return the profile of each plane, by rising σ."""
+    found = [one for one in np.ravel(np.array([profiles], object)) if one is not None]
+    return sorted(found, key=lambda profile: profile.sigma)
 
 
-def measure_noise(plane: np.ndarray, valid: np.ndarray, sigma: float | None = None) -> NoiseProfile:
-    """Return the `profile_of` a whole plane (C, H, W)."""
-    return profile_of(Sample.of(plane, valid), sigma)
-
-
-def outline_profile(sample: Sample) -> tuple[NoiseProfile, np.ndarray]:
-    """Find how noise varies with brightness, and return patches for finding its level.
-
-    The profile has no `sigma` or `bands` yet, and its curves have the right shape only.
-    """
-    small, patches = sample.small, sample.large
-    limits = find_limits(small)
-    # Strong compression wipes out weak noise and spares strong noise, which feigns a curve.
-    even = blockiness(patches[::2, patches.shape[1] // 2]) > _BLOCKY
-    curves, joint = _fit_curves(widen(small, limits), even)
-    if limits[0] is not None and not all(found.even for found in curves):
-        # Photon counts pile up at black too, and there the mean must stay as it is.
-        limits = (None, limits[1])
-        curves, joint = _fit_curves(widen(small, limits), even)
-    patches = widen(patches, limits)
-    means = patches.mean(axis=(2, 3)).T
-    photon_limited = np.any(
-        [found.photon_limited(mean) for found, mean in zip(curves, means, strict=True)], axis=0
+def reasons(profiles: Sequence[NoiseProfile]) -> str:
+    """Say why some planes, or all, are left as they are."""
+    counts = Counter(profile.reason for profile in profiles if profile.reason)
+    return " ".join(
+        reason if count == len(profiles) else f"In {count} of {len(profiles)} planes: {reason}"
+        for reason, count in counts.items()
     )
-    if photon_limited.any():
-        count = max(int(np.count_nonzero(~photon_limited)), len(patches) // 8, _FEWEST)
-        patches = patches[np.argsort(means.sum(axis=0))[-count:]]
-    return NoiseProfile(curves=curves, joint=joint, limits=limits), patches
 
 
-def _fit_curves(patches: np.ndarray, even: bool) -> tuple[tuple[NoiseCurve, ...], bool]:
-    """Return a curve for each colour, and whether to denoise the colours together."""
-    samples = list(patches.swapaxes(0, 1))
-    if len(samples) > 1:
-        samples.append(patches.reshape(-1, *patches.shape[2:])[:: 1 + (len(patches) > 4000)])
-    fitted = in_threads(lambda index: fit_curve(samples[index], even), len(samples))
-    curves, shared = fitted[: patches.shape[1]], fitted[-1]
-    if len(curves) == 1 or None in curves:
-        return tuple(found or NoiseCurve() for found in curves), False
-    ratios = [
-        np.median(own.variance(means) / shared.variance(means)) if own and shared else np.inf
-        for own, means in zip(curves, patches[::4].mean(axis=(2, 3)).T, strict=True)
-    ]
-    if shared and (even or max(ratios) < _ALIKE * min(ratios)):
-        return (shared,) * len(curves), True
-    return tuple(filter(None, curves)), bool(max(ratios) < _COMPARABLE * min(ratios))
-
-
-def _estimated(sample: Sample) -> NoiseProfile:
-    outline, patches = outline_profile(sample)
-    bands = spectrum.estimate_bands(outline.stabilise(patches, axis=1), outline.joint)
-    if not bands.any():
-        return NoiseProfile()
-    variances = bands @ SHARES
-    if outline.joint:
-        variances = np.full(3, variances.mean())
-    curves = [
-        found.scaled(factor or 1) for found, factor in zip(outline.curves, variances, strict=True)
-    ]
-    typical = [
-        found.variance(values).mean() * bool(factor)
-        for found, values, factor in zip(curves, sample.pixels.T, variances, strict=True)
-    ]
-    relative = bands / np.where(variances > 0, variances, 1)[:, None]
-    return NoiseProfile(
-        float(np.sqrt(np.mean(typical))),
-        tuple(curves),
-        tuple(map(tuple, relative.tolist())),
-        outline.joint,
-        outline.limits,
-    )
+def typical(profiles: Profiles | None) -> NoiseProfile:
+    """Return the profile with the median σ among those that have noise, or say why none has."""
+    if not (noisy := [profile for profile in listed(profiles) if profile.sigma]):
+        raise InputError(f"There is no profile to save. {reasons(listed(profiles))}".strip())
+    return noisy[len(noisy) // 2]

@@ -3,25 +3,24 @@
 import numpy as np
 from scipy import ndimage
 
-from napari_intrinsic.engine.bands import SHARES, band_conditions
 from napari_intrinsic.engine.pyramid import enlarge, shrink_by
+from napari_intrinsic.errors import InputError
 from napari_intrinsic.models.model import Model
 from napari_intrinsic.models.shipped import ModelLike, resolve, shipped_model
 from napari_intrinsic.noise.clipping import declip
-from napari_intrinsic.noise.curve import NoiseCurve
+from napari_intrinsic.noise.colours import from_opponent
+from napari_intrinsic.noise.hot_pixels import without_hot_pixels
+from napari_intrinsic.noise.observation import Observation, observations
 from napari_intrinsic.noise.profile import NoiseProfile
-from napari_intrinsic.parallel import in_bands
 from napari_intrinsic.progress import allow_cancel, share_of, span
 from napari_intrinsic.solver.reconstruct import reconstruct
 from napari_intrinsic.stacks.tiling import WHOLE, Tile, Tiling, tiles
 
 # Pixels beyond the halo change a tile only by rounding. Aligned tiles share their pyramids.
-TILING = {1: Tiling(2_900_000, halo=64, align=32), 3: Tiling(1_900_000, halo=64, align=32)}
+TILING = {1: Tiling(2_900_000, halo=96, align=32), 3: Tiling(1_900_000, halo=96, align=32)}
 """How a plane with so many colours is cut up."""
 
-# In units of the noise: the widest range that the experts can take, and one well within that.
-_WIDEST_RANGE, _EASY_RANGE = 200, 70
-_MOST_PASSES = 8  # Each narrows the range about tenfold, and float32 has seven digits.
+_NO_DATA = 1e7  # In σ. Further from the rest, float32 holds no noise, and a value is a marker.
 _BLOCK_LEVELS = 3  # Local means are taken over blocks of 2³ pixels a side, then smoothed.
 
 
@@ -39,9 +38,15 @@ def remove_noise(
     Invalid pixels have no effect on the others, and keep their values.
     """
     allow_cancel()
+    if profile.sigma and len(profile.curves) != len(plane):
+        kinds = ["a grey", "a colour"][:: 1 if len(plane) > 1 else -1]
+        raise InputError(
+            "The noise profile is that of {} image, but this is {} one.".format(*kinds)
+        )
     if not profile.sigma or not strength:
         return plane.copy()
     model, clean = resolve(model, "noise"), np.empty_like(plane)
+    valid = valid & _holds_data(plane, profile)
     parts = tiles(valid.shape, *TILING[len(plane)]) if tile == WHOLE else [WHOLE]
     for index, (outer, own, inner) in enumerate(parts):
         if valid[own].any():
@@ -51,6 +56,16 @@ def remove_noise(
     if not valid.all():
         np.copyto(clean, plane, where=~valid)
     return clean
+
+
+def _holds_data(plane: np.ndarray, profile: NoiseProfile) -> np.ndarray | np.bool_:
+    """Leave out no-data values, such as -3.4e38."""
+    centre = profile.curves[0].levels[0]
+    reach = _NO_DATA * np.sqrt(max(max(curve.variances) for curve in profile.curves))
+    low, high = np.float64(centre - reach), np.float64(centre + reach)
+    if low < plane.min() and plane.max() < high:
+        return np.True_
+    return ((plane > low) & (plane < high)).all(axis=0)
 
 
 def _mirror_into_gaps(plane: np.ndarray, valid: np.ndarray) -> np.ndarray:
@@ -66,96 +81,60 @@ def _mirror_into_gaps(plane: np.ndarray, valid: np.ndarray) -> np.ndarray:
     return filled
 
 
+def cooled(plane: np.ndarray, profile: NoiseProfile) -> np.ndarray:
+    """Return a plane (C, H, W) without its hot pixels."""
+    colours = zip(plane, profile.curves, profile.bands, strict=True)
+    return np.array(
+        [without_hot_pixels(own, curve) if any(bands) else own for own, curve, bands in colours]
+    )
+
+
 def _denoise_tile(
     plane: np.ndarray, profile: NoiseProfile, strength: float, model: Model
 ) -> np.ndarray:
-    stable = np.empty(plane.shape, np.float32)
-    in_bands(
-        lambda rows: np.copyto(stable[:, rows], profile.stabilise(plane[:, rows])), plane.shape
-    )
-    bands = np.array(profile.bands) * strength**2
-    if profile.joint and bands.any(axis=1).all():
+    plane = cooled(plane, profile)
+    seen = observations(plane, profile, strength)
+    if profile.joint:
         with span(0.0, 0.55):
-            guide = _evaluate(model, stable[:1], bands[:1])
+            guide = _evaluate(model, seen[0])
         with span(0.55, 1.0):
-            _evaluate(shipped_model("noise-chroma"), stable[1:], bands[1:], guide)
+            chroma = _evaluate(shipped_model("noise-chroma"), seen[1].guided(guide))
+        clean = from_opponent(np.concatenate([seen[0].restored(guide), seen[1].restored(chroma)]))
     else:
-        for index in np.flatnonzero(bands.any(axis=1)).tolist():
-            with share_of(index, len(bands)):
-                _evaluate(model, stable[index : index + 1], bands[index : index + 1])
-    clean = stable
-    in_bands(lambda rows: np.copyto(clean[:, rows], profile.restore(stable[:, rows])), plane.shape)
-    for channel, noisy, curve, noise in zip(clean, plane, profile.curves, bands, strict=True):
-        if not (profile.joint or noise.any()) or noisy.min() == noisy.max():
+        clean = plane.copy()
+        for colour, one in seen.items():
+            with share_of(colour, len(plane)):
+                clean[colour] = one.restored(_evaluate(model, one))[0]
+    for channel, noisy, curve, bands in zip(
+        clean, plane, profile.curves, profile.bands, strict=True
+    ):
+        if not any(bands) or noisy.min() == noisy.max():
             channel[:] = noisy
-            continue
-        if not curve.even:
-            _keep_local_means(channel, noisy, curve)
-        declip(channel, profile.limits, curve.scaled(min(strength, 1) ** 2))
+        else:
+            declip(channel, profile.limits, curve.scaled(min(strength, 1) ** 2))
     return clean
 
 
-def in_noise_units(bands: np.ndarray) -> tuple[np.ndarray, list[float]]:
-    """Return each plane's σ as (n, 1, 1), and the conditions that tell a model their spectrum."""
-    variances = (bands @ SHARES)[:, None]
-    return np.sqrt(variances[:, None], dtype=np.float32), band_conditions(
-        (bands / variances).mean(axis=0)
-    )
-
-
-def _evaluate(
-    model: Model, planes: np.ndarray, bands: np.ndarray, guide: np.ndarray | None = None
-) -> np.ndarray:
-    """Denoise `planes` in place, and return them in units of their noise."""
-    sigmas, conditions = in_noise_units(bands)
-    rest = planes / sigmas
-    taken: list[np.ndarray] = []
-    # The experts' errors grow with the contrast. So tall edges are first taken out by
-    # denoising as if the noise were far stronger, and the noise is sought in what remains.
-    while (extent := _range(rest)) > _WIDEST_RANGE and len(taken) < _MOST_PASSES:
-        with span(0, 0):
-            taken.append(_one_pass(model, rest, extent / _EASY_RANGE, conditions, guide))
-        rest -= taken[-1]
-    clean = _one_pass(model, rest, 1.0, conditions, guide)
-    for part in reversed(taken):
-        clean += part
-    if taken:
-        _remove_no_more_than_noise(clean, planes / sigmas)
-    np.multiply(clean, sigmas, out=planes)
-    return clean
-
-
-def _remove_no_more_than_noise(clean: np.ndarray, noisy: np.ndarray) -> None:
-    """Where more went than unit noise explains, give back the share that Wiener's rule says."""
-    removed = noisy - clean
-    power = ndimage.uniform_filter(shrink_by(np.square(removed), _BLOCK_LEVELS), 3, axes=(1, 2))
-    clean += removed * enlarge(1 - 1 / np.maximum(power, 1), noisy.shape[1:], _BLOCK_LEVELS)
-
-
-def _range(planes: np.ndarray) -> float:
-    return float(np.ptp(planes, axis=(1, 2)).max())
-
-
-def _one_pass(
-    model: Model,
-    planes: np.ndarray,
-    sigma: float,
-    conditions: list[float],
-    guide: np.ndarray | None,
-) -> np.ndarray:
-    observed = planes if sigma == 1 else planes / sigma
-    if guide is not None:
-        scale = max(sigma, _range(guide) / _WIDEST_RANGE)
-        observed = np.concatenate([observed, guide / scale])
-    values, weights = model.predict(observed, np.broadcast_to(True, planes.shape[1:]), conditions)
+def _evaluate(model: Model, seen: Observation) -> np.ndarray:
+    """Return the clean planes, in the units of the observation."""
+    everywhere = np.broadcast_to(True, seen.observed.shape[1:])
+    if model.noise_map:
+        return model.predict(seen.observed, everywhere, seen.conditions)[0]
+    # The thesis's models, and cascades of the first release, need noise that is even.
+    noisy = seen.observed[:1]
+    stable = seen.curve.stabilise(noisy)
+    values, weights = model.predict(stable, everywhere, seen.conditions)
     if model.constraints:
-        values = reconstruct(model.filters(observed), values, weights)[None]
-    return values if sigma == 1 else values * sigma
+        values = reconstruct(model.filters(stable), values, weights)[np.newaxis]
+    # Their errors grow with the contrast. Where more went than noise explains, some is given back.
+    power = _local_mean(np.square(stable - values))
+    clean = seen.curve.restore(values + (stable - values) * (1 - 1 / np.maximum(power / 2, 1)))
+    if not seen.curve.even:  # Averaging on a curved scale moves the local means.
+        trust = 1 / seen.curve.variance(_local_mean(clean)).astype(np.float32)
+        clean += _local_mean(trust * (noisy - clean)) / _local_mean(trust)
+    return clean
 
 
-def _keep_local_means(clean: np.ndarray, noisy: np.ndarray, curve: NoiseCurve) -> None:
-    """Give `clean` the local means of `noisy`, which averaging on a curved scale has moved."""
-    lost, brightness = shrink_by(np.stack([noisy - clean, clean]), _BLOCK_LEVELS)
-    trust = 1 / curve.variance(brightness)
-    total, weight = ndimage.gaussian_filter([trust * lost, trust], 2, radius=5, axes=(1, 2))
-    clean += enlarge((total / weight).astype(np.float32)[np.newaxis], clean.shape, _BLOCK_LEVELS)[0]
+def _local_mean(planes: np.ndarray) -> np.ndarray:
+    blocks = ndimage.gaussian_filter(shrink_by(planes, _BLOCK_LEVELS), 1.5, axes=(1, 2))
+    return enlarge(blocks, planes.shape[1:], _BLOCK_LEVELS)

@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from napari_intrinsic.engine.bad_pixels import interpolate_bad_pixels
-from napari_intrinsic.noise import curve, spectrum
-from napari_intrinsic.noise.patches import Census, Drawn, draw_patches, draw_pixels
+from napari_intrinsic.noise.patches import LARGE, SMALL, Census, Drawn, draw_patches, draw_pixels
 from napari_intrinsic.stacks.tiling import WHOLE, Tile
 
 _PIXELS = 2**15  # Over which σ is averaged.
@@ -54,10 +53,7 @@ def draw(
     )
     place = (tile.own[0].start + row) * shape[1] + tile.own[1].start + column
     return [
-        *(
-            draw_patches(plane, valid, n, census, tile, shape)
-            for n in (curve.PATCH, spectrum.PATCH)
-        ),
+        *(draw_patches(plane, valid, n, census, tile, shape) for n in (SMALL, LARGE)),
         draw_pixels(plane, valid, census.valid // _PIXELS | 1, tile, shape[1]),
         Drawn(plane[:, *tile.inner][:, row, column].T, place),
     ]

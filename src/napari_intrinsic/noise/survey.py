@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from napari_intrinsic.noise.estimate import profile_of
+from napari_intrinsic.noise.options import NoiseOptions, announced
 from napari_intrinsic.noise.patches import Census, Drawn
-from napari_intrinsic.noise.profile import NoiseProfile, profile_of
+from napari_intrinsic.noise.profile import NoiseProfile
 from napari_intrinsic.noise.sample import Sample, count, draw
 from napari_intrinsic.progress import span
 from napari_intrinsic.stacks.driver import Driver
@@ -18,13 +20,16 @@ Reader = Callable[[Piece], tuple[np.ndarray, np.ndarray]]
 
 
 def survey_noise(
-    driver: Driver, sigma: float | None, read: Reader = Piece.pixels, **findings: Any
-) -> Planes:
-    """Return the `NoiseProfile` of each plane. `read` gives a piece's pixels and the valid ones."""
+    driver: Driver, options: NoiseOptions, read: Reader | None = None, **findings: Any
+) -> Planes | None:
+    """Return each plane's profile, unless one is given. `read` stands in for `options.pixels`."""
+    if isinstance(options.known, NoiseProfile):
+        return None
+    read = read or options.pixels
     with span(0, 0.4):
         census = driver.survey(partial(_count, read), **findings)
     with span(0.4, 1):
-        conclude = partial(_conclude, sigma)
+        conclude = partial(_conclude, options.known)
         return driver.survey(partial(_draw, read), conclude, census=census, **findings)
 
 
@@ -37,4 +42,4 @@ def _draw(read: Reader, piece: Piece) -> list[list[Drawn]]:
 
 
 def _conclude(sigma: float | None, tiles: list[list[Drawn]]) -> NoiseProfile:
-    return profile_of(Sample.joined(tiles), sigma)
+    return announced(profile_of(Sample.joined(tiles), sigma), sigma)

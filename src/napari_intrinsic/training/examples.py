@@ -10,8 +10,10 @@ from napari_intrinsic.decomposition.sharpness import halve, wants_halving
 from napari_intrinsic.engine.features.colour import brightness
 from napari_intrinsic.errors import InputError, InputTypeError
 from napari_intrinsic.models import Model
-from napari_intrinsic.noise.profile import measure_noise
-from napari_intrinsic.noise.removal import in_noise_units, remove_noise
+from napari_intrinsic.noise.colours import to_opponent
+from napari_intrinsic.noise.estimate import measure_noise
+from napari_intrinsic.noise.observation import observations
+from napari_intrinsic.noise.removal import cooled, remove_noise
 from napari_intrinsic.progress import span
 from napari_intrinsic.stacks.memory import require_memory
 from napari_intrinsic.training.closed_loop import Example
@@ -52,8 +54,10 @@ def at_working_scale(model: Model, example: Example) -> Example:
     return example
 
 
-def noise_examples(plane: np.ndarray, known: np.ndarray, valid: np.ndarray) -> list[Example]:
-    """Pair each plane that a noise model would be shown with its clean version, both (H, W)."""
+def noise_examples(
+    plane: np.ndarray, known: np.ndarray, valid: np.ndarray, *, noise_map: bool
+) -> list[Example]:
+    """Pair each plane that a noise model would be shown with its clean version (H, W)."""
     if len(known) < len(plane):
         raise InputError("The image has colour, but its clean version is grey. Both need it.")
     if len(known) > len(plane):
@@ -67,14 +71,16 @@ def noise_examples(plane: np.ndarray, known: np.ndarray, valid: np.ndarray) -> l
         profile = measure_noise(plane, valid, spread)
     # Where nothing is scored, any finite value will do.
     typical = np.median(plane[:, valid], axis=1)[:, None, None]
-    noisy, clean = (profile.stabilise(np.where(valid, each, typical)) for each in (plane, known))
+    noisy, clean = (np.where(valid, each, typical) for each in (plane, known))
+    clean = to_opponent(clean) if profile.joint else clean
     examples = []
-    for index, bands in enumerate(profile.bands[: 1 if profile.joint else None]):
-        if any(bands):
-            sigmas, conditions = in_noise_units(np.array([bands]))
-            examples.append(
-                Example(noisy[index] / sigmas, clean[index] / sigmas[0], valid, conditions)
-            )
+    for colour, seen in observations(cooled(noisy, profile), profile).items():
+        observed, truth = seen.observed, seen.scaled(clean[colour])[0]
+        if not noise_map:
+            observed, truth = seen.curve.stabilise(observed[:1]), seen.curve.stabilise(truth)
+        examples.append(Example(observed, truth, valid, seen.conditions))
+        if profile.joint:
+            break
     return examples
 
 

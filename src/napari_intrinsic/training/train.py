@@ -137,7 +137,9 @@ def train(
     task = first.task if first else task or "surface"
     _check_method(method, task, first)
     method = Thesis() if method == "thesis" else method
-    make: Maker = noise_examples
+    make: Maker = partial(
+        noise_examples, noise_map=bool(first.noise_map if first else method == "cascade")
+    )
     if task == "surface":
         target = first.target if first else getattr(method, "target", "shading")
         make = partial(surface_examples, truth=truth, target=target, denoise=denoise)

@@ -26,6 +26,8 @@ class Features(NamedTuple):
         return function(observed, valid)
 
 
+_MAPPED = ("unshuffled", "noise_map")
+
 # The keys are stored in model files, and never change.
 _KNOWN = {
     "blocks.statistics": Features("blocks.statistics", ("illumination",)),
@@ -38,7 +40,9 @@ _KNOWN = {
     ),
     "patches.multiscale": Features("patches.multiscale", ("surface", "noise"), ("patch_based",)),
     "patches.plain": Features("patches.plain", ("surface", "noise"), ("patch_based",)),
-    "table.unchanged": Features("table.unchanged", ("surface", "noise level")),
+    "unshuffle.chroma_and_noise": Features("unshuffle.chroma_and_noise", ("noise",), _MAPPED),
+    "unshuffle.grey_and_noise": Features("unshuffle.grey_and_noise", ("noise",), _MAPPED),
+    "table.unchanged": Features("table.unchanged", ("surface", "noise level", "stripes")),
 }
 
 

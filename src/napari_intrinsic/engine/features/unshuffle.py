@@ -42,3 +42,13 @@ def chroma(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Give two chroma planes twice, like `grey`, and then the clean brightness after them."""
     channels = _padded_and_unshuffled(observed)
     return np.concatenate([channels[:8], channels])
+
+
+def grey_and_noise(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Give `grey` of the first plane. The last two map the noise's σ and its skewness."""
+    return np.concatenate([grey(observed[:-2], valid), observed[-2:, ::2, ::2]])
+
+
+def chroma_and_noise(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Give `chroma` of the first three planes, and the same two maps."""
+    return np.concatenate([chroma(observed[:-2], valid), observed[-2:, ::2, ::2]])

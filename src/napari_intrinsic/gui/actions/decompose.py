@@ -14,6 +14,7 @@ from napari_intrinsic.gui.layers.outputs import LayerSpec, Outcome, diverging, s
 from napari_intrinsic.gui.layers.overlays import on_source
 from napari_intrinsic.gui.layers.selection import Selection
 from napari_intrinsic.models import Model, ModelLike, resolve
+from napari_intrinsic.noise.stripes import Stripes
 
 # The experts' output is several times the image, so a larger one is not kept unasked.
 _MOST_PIXELS_KEPT = 8_000_000
@@ -33,6 +34,7 @@ def run(
     *,
     model: ModelLike = "surface",
     noise: Noise = "auto",
+    stripes: Stripes | None = None,
     dark: Any = 0,
     norm: str = "l2",
     whole_edges: bool = False,
@@ -50,7 +52,7 @@ def run(
     hinted = same_albedo is not None or same_shading is not None
     small = math.prod(source.plane_shape) <= _MOST_PIXELS_KEPT
     keep = not source.stack_shape and (hinted or small) and model.task == "surface"
-    seen: dict[str, Any] = {"noise": noise, **on_source(mask=mask, dark=dark)}
+    seen: dict[str, Any] = {"noise": noise, "stripes": stripes, **on_source(mask=mask, dark=dark)}
     solving: dict[str, Any] = {"norm": norm, "whole_edges": whole_edges}
     solving |= on_source(same_albedo=same_albedo, same_shading=same_shading)
     data, token = source.data, ""

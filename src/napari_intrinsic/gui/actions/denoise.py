@@ -9,14 +9,18 @@ from napari_intrinsic.gui.layers.overlays import on_source
 from napari_intrinsic.gui.layers.selection import Selection
 from napari_intrinsic.models import ModelLike, resolve
 from napari_intrinsic.noise.denoise import separate_noise
+from napari_intrinsic.noise.options import Sigma
+from napari_intrinsic.noise.profile import listed, reasons
+from napari_intrinsic.noise.stripes import Stripes
 
 
 def run(
     source: Selection,
     *,
     model: ModelLike = "noise",
-    sigma: float | None = None,
+    sigma: Sigma | None = None,
     strength: float = 1.0,
+    stripes: Stripes | None = None,
     mask: Any = None,
 ) -> Outcome:
     """Return the clean image, shown as the source is so that the two can be compared."""
@@ -26,6 +30,7 @@ def run(
         model=model,
         sigma=sigma,
         strength=strength,
+        stripes=stripes,
         **source.arguments(),
         **on_source(mask=mask),
     )
@@ -34,18 +39,17 @@ def run(
         model,
         findings={"noise_profile": result.noise_profile},
         summary=describe_noise(result.noise_profile),
+        extra=result.noise_profile,
     )
 
 
 def describe_noise(profiles: Any) -> str:
     """Return a sentence on the noise of a plane or of a stack, if it was measured."""
-    sigmas = [profile.sigma for profile in np.ravel([profiles]) if profile is not None]
-    if not sigmas:
-        return ""
-    if not any(sigmas):
-        return "No noise was found."
+    found = listed(profiles)
+    if not (sigmas := [profile.sigma for profile in found if profile.sigma]):
+        return reasons(found)
     low, high = (
         np.format_float_positional(sigma, precision=3, fractional=False, trim="-")
         for sigma in (min(sigmas), max(sigmas))
     )
-    return f"Noise σ = {low}." if low == high else f"Noise σ = {low} to {high}."
+    return f"Noise σ = {low if low == high else f'{low} to {high}'}. {reasons(found)}".strip()

@@ -177,3 +177,36 @@ class Fold(QWidget):
     def _show_rows(self, shown: bool) -> None:
         self.heading.setText(f"{'▾' if shown else '▸'}  {self._title}")
         self._rows.native.setVisible(shown)
+
+
+class NoiseFields:
+    """What the user knows of the noise: its stripes, and its σ or a saved profile."""
+
+    def __init__(self) -> None:
+        self.stripes = Choice(
+            label="Stripes",
+            choices=[
+                ("Keep any", None),
+                ("Remove horizontal", "rows"),
+                ("Remove vertical", "columns"),
+                ("Remove both", "both"),
+            ],
+            tooltip="Curtains, scan lines and column patterns, over all or part of their length.",
+        )
+        self.sigma = NumberField(
+            "estimate it",
+            label="Noise σ",
+            tooltip="The standard deviation of the noise, in the image's units, if you know it.",
+        )
+        self.profile = FileEdit(
+            label="Noise profile",
+            filter="*.json",
+            tooltip="A profile saved by Denoise, from the same detector at the same settings.",
+        )
+
+    def known(self, default: Any) -> Any:
+        """Return the profile's file or the σ, or `default` if neither is given."""
+        path, sigma = chosen_path(self.profile), self.sigma.number()
+        if path is not None and sigma is not None:
+            raise InputError("Give either a noise σ or a noise profile, and empty the other.")
+        return path or (default if sigma is None else sigma)

@@ -14,6 +14,7 @@ from napari_intrinsic.gui.parts.fields import (
     Choice,
     LayerChoice,
     ModelChoice,
+    NoiseFields,
     NumberField,
     side_by_side,
 )
@@ -57,11 +58,8 @@ class DecomposeWidget(LayerPanel):
             choices=[("Separate it", "auto"), ("Leave it in the albedo", "off")],
             tooltip="Leaving it is quicker, and the noise layer is then zero.",
         )
-        self.sigma = NumberField(
-            "estimate it",
-            label="Noise σ",
-            tooltip="The standard deviation of the noise, in the image's units, if you know it.",
-        )
+        self.known = NoiseFields()
+        self.sigma = self.known.sigma
         self.noise.changed.connect(lambda noise: setattr(self.sigma, "enabled", noise == "auto"))
         self.dark = NumberField(
             "0", label="Dark level", tooltip="The value that the camera records with no light."
@@ -79,7 +77,8 @@ class DecomposeWidget(LayerPanel):
             text="Add constraint and weight maps",
             tooltip="Hidden layers with what the model predicts, and how far it trusts that.",
         )
-        return [self.noise, self.sigma, self.dark, self.norm, self.whole_edges, self.maps]
+        noise = [self.noise, self.sigma, self.known.profile, self.known.stripes]
+        return [*noise, self.dark, self.norm, self.whole_edges, self.maps]
 
     def _make_hint_controls(self) -> list[Widget]:
         meanings = {
@@ -106,7 +105,8 @@ class DecomposeWidget(LayerPanel):
         """Return the options of `decompose`."""
         return {
             "model": self.model.value,
-            "noise": self.sigma.number("auto") if self.noise.value == "auto" else "off",
+            "noise": self.known.known("auto") if self.noise.value == "auto" else "off",
+            "stripes": self.known.stripes.value,
             "dark": self.dark.number(0),
             "norm": self.norm.value,
             "whole_edges": self.whole_edges.value,

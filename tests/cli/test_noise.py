@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_array_equal
+from uneven_light import frames
+
+import napari_intrinsic as ni
+
+
+@pytest.fixture
+def stack(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tifffile.imwrite("a.tif", stack := np.random.default_rng(0).poisson(frames(2)).astype("u2"))
+    return stack
+
+
+def test_a_measured_profile_and_stripes_reach_both_commands(command, stack):
+    assert command("measure", "a.tif", "-o", "camera.json")[0] == 0
+    assert ni.NoiseProfile.load("camera.json") in list(ni.estimate_noise(stack))
+    assert (
+        command("denoise", "a.tif", "-o", "o", "--sigma", "camera.json", "--stripes", "rows")[0]
+        == 0
+    )
+    expected = ni.denoise(stack, sigma="camera.json", stripes="rows")
+    assert_array_equal(tifffile.imread("o/a_denoised.tif"), expected)
+    assert (
+        command("decompose", "a.tif", "-o", "o", "--noise", "camera.json", "--stripes", "rows")[0]
+        == 0
+    )
+    np.testing.assert_allclose(stack - tifffile.imread("o/a_noise.tif"), expected, atol=1e-3)
+
+
+def test_the_line_of_a_file_says_why_planes_are_left(command, stack):
+    tifffile.imwrite("b.tif", stack[0, :10, :10])
+    tifffile.imwrite("c.tif", stack * [[[0]], [[1]]])
+    small, half, _ = command("denoise", "b.tif", "c.tif", "-o", "o")[1].splitlines()
+    assert "could not be measured" in small
+    assert "In 1 of 2 planes: No noise was found." in half
+    assert "could not be measured" in command("measure", "b.tif", "-o", "b.json")[2]
