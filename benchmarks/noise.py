@@ -9,9 +9,12 @@ import argparse
 import tracemalloc
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+from noise_cases import DETECTORS, unseen_scenes
+from scipy import ndimage
 from skimage import data as samples
 from skimage import io, restoration
 from timing import best_time, mosaic, noisy_mosaic, non_local_means_time, print_table
@@ -22,9 +25,9 @@ Pair = tuple[np.ndarray, np.ndarray]
 Denoiser = Callable[[np.ndarray], np.ndarray]
 
 
-def read(folder: Path, every: int) -> list[np.ndarray]:
+def read(folder: Path, every: int, names: str = "*") -> list[np.ndarray]:
     """Read every so many images of a folder."""
-    return [io.imread(path).astype(np.float32) for path in sorted(folder.iterdir())[::every]]
+    return [io.imread(path).astype(np.float32) for path in sorted(folder.glob(names))[::every]]
 
 
 def psnr(estimate: np.ndarray, clean: np.ndarray) -> float:
@@ -67,7 +70,7 @@ def grey(folder: Path, peers: bool, every: int) -> None:
     images, rows = read(folder / "bsd68", every), []
     for sigma, published in [(15, 31.07), (25, 28.57), (50, 25.62)]:
         pairs = with_noise(images, sigma)
-        known, blind = (score(partial(ni.denoise, sigma=told), pairs) for told in (sigma, None))
+        known, blind = (score(partial(ni.denoise, sigma=given), pairs) for given in (sigma, None))
         run = peers and sigma == 25
         means = [
             score(partial(method, sigma=sigma), pairs) if run else "-"
@@ -120,11 +123,88 @@ def microscopy(folder: Path, peers: bool, every: int) -> None:
 
 
 def cameras(folder: Path, peers: bool, every: int) -> None:
-    """Real pairs from PolyU, blind."""
-    sides = (read(folder / "polyu" / side, every) for side in ("noisy", "clean"))
-    pairs = list(zip(*sides, strict=True))
-    blind = score(partial(ni.denoise, channel_axis=-1), pairs)
-    print_table(["PolyU, noisy", "Blind"], [[score(np.asarray, pairs), blind]])
+    """Real pairs from PolyU and SIDD, blind."""
+    sets = {
+        "PolyU": [read(folder / "polyu" / side, every) for side in ("noisy", "clean")],
+        "SIDD": [read(folder / "sidd", every, f"*_{side}.png") for side in ("noisy", "clean")],
+    }
+    methods = np.asarray, partial(ni.denoise, channel_axis=-1)
+    rows = [
+        [name, *(score(m, zip(*sides, strict=True)) for m in methods)]
+        for name, sides in sets.items()
+    ]
+    print_table(["Cameras", "Noisy", "Blind"], rows)
+
+
+def detectors(folder: Path, peers: bool, every: int) -> None:
+    """Blind denoising of unseen scenes, beside a blur that is tuned with the truth."""
+    rng, rows = np.random.default_rng(0), []
+    for name, record in DETECTORS.items():
+        ratios = []
+        for scene in unseen_scenes(folder.parents[1])[::every]:
+            noisy, truth = record(rng, scene)
+            widths = (0, *np.geomspace(0.4, 6, 9))
+            errors = [np.std(ndimage.gaussian_filter(noisy, width) - truth) for width in widths]
+            ours = np.sqrt(np.mean((ni.denoise(noisy) - truth) ** 2))
+            ratios.append((ours / errors[0], ours / min(errors)))
+        rows.append((name, *np.median(ratios, axis=0), *np.max(ratios, axis=0)))
+    print_table(
+        ["Error over that of", "The input", "The blur", "Worst: input", "Worst: blur"], rows
+    )
+
+
+def stripes(folder: Path, peers: bool, every: int) -> None:
+    """Column stripes of twice the noise, half of them partial, against column medians."""
+    rng, rows = np.random.default_rng(0), []
+    sets = {
+        "BSD68": read(folder / "bsd68", 4 * every),
+        "FMD": read(folder / "fmd" / "clean", every),
+    }
+    for name, images in sets.items():
+        scores = []
+        for noisy, clean in with_noise(images, 10):
+            height, width = clean.shape
+            ends, lines = (
+                np.sort(rng.integers(height, size=(2, width)), axis=0),
+                np.arange(height)[:, None],
+            )
+            reached = (rng.random(width) < 0.5) | ((lines >= ends[0]) & (lines < ends[1]))
+            striped = noisy + 20 * rng.standard_normal(width) * reached
+            medians = np.median(striped, axis=0)
+            levelled = (
+                striped - medians + ndimage.gaussian_filter1d(medians, w) for w in (2, 4, 8, 16, 32)
+            )
+            scores.append(
+                [
+                    psnr(ni.denoise(striped, stripes="columns"), clean),
+                    max(psnr(ni.denoise(one), clean) for one in levelled),
+                    psnr(ni.denoise(noisy), clean),
+                    psnr(ni.denoise(noisy, stripes="columns"), clean),
+                ]
+            )
+        rows.append((name, *np.mean(scores, axis=0)))
+    print_table(
+        ["σ = 10", "Striped", "Column medians first", "No stripes", "None, but asked"], rows
+    )
+
+
+def light(folder: Path, peers: bool, every: int) -> None:
+    """Measure the change, in per cent, of the light within six pixels of cells and of spots."""
+    rng, rows = np.random.default_rng(0), []
+    distance = np.hypot(*np.indices((512, 512)) % 43 - 21)
+    shapes = {
+        "Cells": (ndimage.gaussian_filter(1.0 * (distance < 8), 1), 8),
+        "Spots": (np.exp(-0.5 * (distance / 1.3) ** 2), 3),
+    }
+    for (name, (shape, radius)), peak in product(shapes.items(), (3, 30, 300)):
+        changes = []
+        for background in (0, 0.1, 0.5):
+            counts, near = rng.poisson(peak * (shape + background)), distance <= radius + 6
+            changes.append(
+                100 * (ni.denoise(counts) - counts)[near].sum() / (peak * shape[near].sum())
+            )
+        rows.append((f"{name} of {peak} photons", *changes))
+    print_table(["Background", "Black", "A tenth", "A half"], rows)
 
 
 def harm(folder: Path, peers: bool, every: int) -> None:
@@ -176,6 +256,8 @@ def speed(folder: Path, peers: bool, every: int) -> None:
         "Grey": best_time(lambda: ni.denoise(image)),
         "Grey, photon counts": best_time(lambda: ni.denoise(counts)),
         "Colour": best_time(lambda: ni.denoise(rgb, channel_axis=-1)),
+        "Grey, with stripes": best_time(lambda: ni.denoise(image, stripes="columns")),
+        "OpenCV's non-local means, grey": best_time(partial(opencv_means, image, 15 / 0.88)),
         "Non-local means, grey": non_local_means_time(),
     }
     if peers:
@@ -199,7 +281,10 @@ def memory(folder: Path, peers: bool, every: int) -> None:
 
 def main() -> None:
     """Run the parts that were asked for, or all."""
-    parts = {f.__name__: f for f in (grey, colour, microscopy, cameras, harm, speed, memory)}
+    parts = {
+        f.__name__: f
+        for f in (grey, colour, microscopy, cameras, detectors, stripes, light, harm, speed, memory)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds noise/validation")
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
