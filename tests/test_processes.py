@@ -150,7 +150,8 @@ def test_a_killed_command_leaves_only_whole_results_and_skip_existing_finishes(t
         np.testing.assert_array_equal(tifffile.imread(path), getattr(plain, layer))
 
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
-        while not any(output.glob(".2_*.partial")):
+        # Small files are worked on side by side, so they may finish in any order.
+        while len(list(output.glob("[!.]*"))) < 6 or not any(output.glob(".*.partial")):
             assert child.poll() is None, "The command ended before it could be killed."
             time.sleep(0.002)
         child.send_signal(signal.SIGKILL)
