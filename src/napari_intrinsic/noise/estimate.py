@@ -30,7 +30,7 @@ _FEWEST_PATCHES = 4
 _EVEN_WITHIN = 0.15  # The RMS of the log variance over the bins, or over the bands.
 _LEAST_SKEWNESS = 0.15
 _NO_DATA_STEP, _NO_DATA_RATIO = 1e9, 1e6  # The second is over the range of a quiet patch.
-_HOT_SHARE = 2e-4  # With more hot pixels than this, the noise is measured again without them.
+_HOT_SHARE = 2e-3  # With more hot pixels than this, the noise is measured again without them.
 
 
 class Law(NamedTuple):
