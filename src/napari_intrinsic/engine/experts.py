@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from napari_intrinsic.engine.pyramid import as_batch
 from napari_intrinsic.kernels import experts as kernel
-from napari_intrinsic.kernels.lanes import WIDTH
+from napari_intrinsic.kernels.lanes import PAIRS_ARE_FASTER, WIDTH
 from napari_intrinsic.progress import tracked
 
 TABLES = ("taps", "context", "targets")
@@ -68,6 +68,8 @@ class Mixture:
         limited to `kernels.experts.LIMIT` where they are scaled.
     linear : int
         The first so many targets are multiplied by that σ again.
+    narrow : bool
+        All but the filters may be evaluated in 16-bit integers, where that is faster.
     """
 
     taps: np.ndarray
@@ -84,6 +86,7 @@ class Mixture:
     level: int = 0
     noise: int = -1
     linear: int = 0
+    narrow: bool = False
 
     def __post_init__(self) -> None:
         # The kernel checks no bounds, so nothing inconsistent may get past this point.
@@ -156,6 +159,7 @@ class Mixture:
             int(self.gains),
             self._noise_tap,
             int(self.linear),
+            False,
         )
 
     @cached_property
@@ -167,6 +171,13 @@ class Mixture:
             readout = np.pad(readout, (0, extra))
             readout[-extra:, -extra:] = np.eye(extra)
         return kernel.Matrices(self.filters, self.gate, experts, readout)
+
+    @cached_property
+    def _fastest(self) -> tuple[kernel.TapLayout, kernel.Matrices]:
+        if not (self.narrow and PAIRS_ARE_FASTER):
+            return self.layout, self.matrices
+        rounded = map(kernel.narrowed, self.matrices[1:])
+        return self.layout._replace(narrow=True), kernel.Matrices(self.filters, *rounded)
 
     def blind_to(self, channels: Iterable[int]) -> "Mixture":
         """Return a quicker mixture that does the same wherever these channels are zero."""
@@ -195,7 +206,7 @@ class Mixture:
         overlap = 2 * self.layout.radius * (width + 1) if self.targets[:, 1:].any() else 0
         effort = count * sum(matrix.size for matrix in self.matrices)
         for runs, pixels in tracked(_turns(height * width, overlap)):
-            arguments = runs, as_batch(state), self.layout, self.matrices, as_batch(out)
+            arguments = runs, as_batch(state), *self._fastest, as_batch(out)
             kernel.evaluate(count * len(runs), *arguments, cost=pixels * effort)
 
 

@@ -11,9 +11,22 @@ import numpy as np
 from numba import prange
 
 from napari_intrinsic.kernels.driver import allocating_helper, helper, parallel, serial
-from napari_intrinsic.kernels.lanes import WIDTH, exp, load, log, maximum, repeat, store
+from napari_intrinsic.kernels.lanes import (
+    WIDTH,
+    add_pairs,
+    add_product,
+    exp,
+    from_integer,
+    load,
+    log,
+    maximum,
+    pair,
+    repeat,
+    store,
+)
 
 _CACHE_LINE = 64
+_STEPS = 2**14  # From zero to the largest of a pixel's values, in narrow arithmetic.
 
 LIMIT = 24.0
 """In units of the noise: a taller response is corrected by no more than one of this height."""
@@ -32,6 +45,7 @@ class TapLayout(NamedTuple):
     gains: int  # The number of the experts' rows that multiply a response.
     noise: np.ndarray  # The tap that holds the noise's σ, or none.
     linear: int  # The number of targets that are in the image's units.
+    narrow: bool  # All matrices but the filters are `narrowed`.
 
 
 class Matrices(NamedTuple):
@@ -52,6 +66,7 @@ class _Block(NamedTuple):
     terms: np.ndarray
     outputs: np.ndarray
     sigma: np.ndarray
+    pairs: np.ndarray
 
 
 @allocating_helper
@@ -64,15 +79,18 @@ def _rows(count: int) -> np.ndarray:
 @allocating_helper
 def _new_block(layout: TapLayout, matrices: Matrices) -> _Block:
     patch = _rows(len(layout.taps))
+    responses = len(matrices.filters) if layout.filtered else len(patch)
+    widest = max(matrices.gate.shape[1], matrices.experts.shape[1], matrices.readout.shape[1])
     return _Block(
         patch,
-        _rows(len(matrices.filters)) if layout.filtered else patch,
-        _rows(matrices.gate.shape[1]),
+        _rows(responses) if layout.filtered else patch,
+        _rows(responses + len(layout.context) + 1),
         _rows(len(matrices.gate)),
         _rows(len(matrices.experts)),
         _rows(len(matrices.experts)),
         _rows(len(matrices.readout)),
         _rows(len(layout.noise)),
+        _rows(widest * layout.narrow),
     )
 
 
@@ -129,36 +147,73 @@ def _exchange(
             store(flat, index, load(flat, index) + load(rows, tap))
 
 
-@helper
-def _multiply(matrix: np.ndarray, rows: np.ndarray, out: np.ndarray, keep: bool) -> None:
-    """Set ``out = matrix @ rows``, or add that, six or four rows of registers at a time."""
-    a, last = 0, len(matrix) - 1
-    while a <= last:
-        # Past the end the last row is computed again, so that no shape needs padding.
-        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-        e, f = min(a + 4, last), min(a + 5, last)
-        six = last - a in (4, 5) or last - a > 7
-        sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = repeat(0.0)
-        if keep:
-            sum_a, sum_b, sum_c = load(out, a), load(out, b), load(out, c)
-            sum_d, sum_e, sum_f = load(out, d), load(out, e), load(out, f)
-        for k in range(matrix.shape[1]):
-            row = load(rows, k)
-            sum_a = sum_a + repeat(matrix[a, k]) * row
-            sum_b = sum_b + repeat(matrix[b, k]) * row
-            sum_c = sum_c + repeat(matrix[c, k]) * row
-            sum_d = sum_d + repeat(matrix[d, k]) * row
+def _multiplier(add: Any) -> Any:
+    """Make what sets ``out = matrix @ rows``, or adds that, in six or four rows of registers."""
+
+    @helper
+    def multiply(matrix: np.ndarray, rows: np.ndarray, out: np.ndarray, keep: bool) -> None:
+        a, last = 0, len(matrix) - 1
+        while a <= last:
+            # Past the end the last row is computed again, so that no shape needs padding.
+            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+            e, f = min(a + 4, last), min(a + 5, last)
+            six = last - a in (4, 5) or last - a > 7
+            sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = repeat(0.0)
+            if keep:
+                sum_a, sum_b, sum_c = load(out, a), load(out, b), load(out, c)
+                sum_d, sum_e, sum_f = load(out, d), load(out, e), load(out, f)
+            # Two loops, since LLVM leaves a branch in one.
+            for k in range(len(rows) * six):
+                row = load(rows, k)
+                sum_a, sum_b = add(sum_a, matrix[a, k], row), add(sum_b, matrix[b, k], row)
+                sum_c, sum_d = add(sum_c, matrix[c, k], row), add(sum_d, matrix[d, k], row)
+                sum_e, sum_f = add(sum_e, matrix[e, k], row), add(sum_f, matrix[f, k], row)
+            for k in range(len(rows) * (not six)):
+                row = load(rows, k)
+                sum_a, sum_b = add(sum_a, matrix[a, k], row), add(sum_b, matrix[b, k], row)
+                sum_c, sum_d = add(sum_c, matrix[c, k], row), add(sum_d, matrix[d, k], row)
+            store(out, a, sum_a)
+            store(out, b, sum_b)
+            store(out, c, sum_c)
+            store(out, d, sum_d)
             if six:
-                sum_e = sum_e + repeat(matrix[e, k]) * row
-                sum_f = sum_f + repeat(matrix[f, k]) * row
-        store(out, a, sum_a)
-        store(out, b, sum_b)
-        store(out, c, sum_c)
-        store(out, d, sum_d)
-        if six:
-            store(out, e, sum_e)
-            store(out, f, sum_f)
-        a += 6 if six else 4
+                store(out, e, sum_e)
+                store(out, f, sum_f)
+            a += 6 if six else 4
+
+    return multiply
+
+
+_multiply, _multiply_pairs = _multiplier(add_product), _multiplier(add_pairs)
+
+
+def narrowed(matrix: np.ndarray) -> np.ndarray:
+    """Round each row to pairs of int16, and end it with its unit. No sum with it can overflow."""
+    sizes = np.abs(matrix, dtype=float)
+    room = (2**31 - 1) // (_STEPS + 1) - sizes.shape[1]
+    units = np.maximum(sizes.sum(axis=1) / room, sizes.max(axis=1) / 32766)[:, np.newaxis] + 1e-25
+    rounded = np.pad(np.rint(matrix / units), [(0, 0), (0, sizes.shape[1] % 2)])
+    pairs = rounded.astype(np.int16, order="C").view(np.float32)
+    return np.concatenate([pairs, units.astype(np.float32)], axis=1)
+
+
+@helper
+def _apply(matrix: np.ndarray, rows: np.ndarray, pairs: np.ndarray, out: np.ndarray) -> None:
+    """Set ``out = matrix @ rows``. Given room for `pairs`, the matrix is a `narrowed` one."""
+    if not len(pairs):
+        _multiply(matrix, rows, out, np.bool_(False))
+        return
+    # Each pixel has a unit of its own, so that no range has to be assumed.
+    count, last, zero = matrix.shape[1] - 1, len(rows) - 1, repeat(0.0)
+    largest = repeat(1e-6)
+    for row in range(len(rows)):
+        largest = maximum(largest, maximum(load(rows, row), zero - load(rows, row)))
+    steps, unit = repeat(_STEPS) / largest, largest * repeat(1 / _STEPS)
+    for k in range(count):
+        store(pairs, k, pair(load(rows, 2 * k) * steps, load(rows, min(2 * k + 1, last)) * steps))
+    _multiply_pairs(matrix, pairs[:count], out, np.bool_(False))
+    for row in range(len(out)):
+        store(out, row, from_integer(load(out, row)) * unit * repeat(matrix[row, count]))
 
 
 @helper
@@ -219,9 +274,9 @@ def _evaluate(
         response = load(block.responses, row)
         store(block.evidence, row, log(one + response * response) if layout.energy else response)
     store(block.evidence, len(block.evidence) - 1, one)
-    _multiply(matrices.gate, block.evidence, block.shares, no)
+    _apply(matrices.gate, block.evidence, block.pairs, block.shares)
     _softmax(block.shares, layout.gates)
-    _multiply(matrices.experts, block.shares, block.mixed, no)
+    _apply(matrices.experts, block.shares, block.pairs, block.mixed)
     source = 0
     for row in range(len(block.mixed)):
         factor = _limited(block, source) if row < layout.gains else one
@@ -241,7 +296,7 @@ def _evaluate_block(
 ) -> None:
     border = spare[: _find_border(first, state.shape, layout.radius, spare)]
     _evaluate(state, first, border, layout, matrices, block)
-    _multiply(matrices.readout, block.terms, block.outputs, np.bool_(False))
+    _apply(matrices.readout, block.terms, block.pairs, block.outputs)
     _in_units_of_noise(block.outputs[: layout.linear], block.sigma, np.bool_(True))
     _exchange(out, layout.targets, first, border, block.outputs, np.bool_(True))
 

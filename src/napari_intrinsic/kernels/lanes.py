@@ -15,11 +15,17 @@ from numba import types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
+
 # Six rows must fit in the registers with room to spare: 32 × 16 floats, or 16 × 8.
-WIDTH = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 16
+WIDTH = 64 if "+avx512f" in _FEATURES else 16
+
+PAIRS_ARE_FASTER = "+avx2" in _FEATURES
+"""Whether the processor has one instruction for the two products of `add_pairs`."""
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
+_HALVES = ir.VectorType(ir.IntType(16), 2 * WIDTH)
 # An instruction with flags of its own is spared numba's, which would undo rounding tricks.
 _FUSE = ("contract",)
 
@@ -74,14 +80,17 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, index, value), build
 
 
+def _repeat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_FLOATS(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INTEGERS(None))
+
+
 @intrinsic
 def repeat(typing: Any, number: Any) -> Any:
     """Put one number in every lane."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = context.cast(builder, arguments[0], number, types.float32)
-        first = builder.insert_element(_FLOATS(ir.Undefined), value, ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, _INTEGERS(None))
+        return _repeat(builder, context.cast(builder, arguments[0], number, types.float32))
 
     return _lanes(number), build
 
@@ -156,3 +165,57 @@ def exp(typing: Any, x: Any) -> Any:
 def log(typing: Any, x: Any) -> Any:
     """Return the natural logarithm of a positive x."""
     return _lanes(x), _on_lanes(_log)
+
+
+def _pair(builder: Any, low: Any, high: Any) -> Any:
+    low, high = (
+        builder.bitcast(builder.fadd(x, _FLOATS(_ROUNDER), flags=_FUSE), _INTEGERS)
+        for x in (low, high)
+    )
+    bits = builder.or_(builder.and_(low, _INTEGERS(0xFFFF)), builder.shl(high, _INTEGERS(16)))
+    return builder.bitcast(bits, _FLOATS)
+
+
+def _add_pairs(builder: Any, total: Any, left: Any, right: Any) -> Any:
+    wide, left = ir.VectorType(ir.IntType(32), 2 * WIDTH), _repeat(builder, left)
+    products = builder.mul(
+        *(builder.sext(builder.bitcast(x, _HALVES), wide) for x in (left, right))
+    )
+    low, high = (
+        builder.shuffle_vector(products, products, _INTEGERS(list(range(half, 2 * WIDTH, 2))))
+        for half in (0, 1)
+    )
+    total = builder.add(builder.bitcast(total, _INTEGERS), builder.add(low, high))
+    return builder.bitcast(total, _FLOATS)
+
+
+@intrinsic
+def pair(typing: Any, low: Any, high: Any) -> Any:
+    """Round two values to int16, and keep both in the bits of one lane."""
+    return _lanes(low, high), _on_lanes(_pair)
+
+
+@intrinsic
+def add_pairs(typing: Any, total: Any, left: Any, right: Any) -> Any:
+    """Add the dot product of one pair with each lane's to the int32 in the bits of `total`."""
+    return _lanes(total, left, right), _on_lanes(_add_pairs)
+
+
+@intrinsic
+def add_product(typing: Any, total: Any, left: Any, right: Any) -> Any:
+    """Return ``total + left * right``, where `left` is one float32."""
+
+    def emit(builder: Any, total: Any, left: Any, right: Any) -> Any:
+        return builder.fadd(
+            total, builder.fmul(_repeat(builder, left), right, flags=_FUSE), flags=_FUSE
+        )
+
+    return _lanes(total, left, right), _on_lanes(emit)
+
+
+@intrinsic
+def from_integer(typing: Any, total: Any) -> Any:
+    """Return the int32 in the bits of `total` as a float."""
+    return _lanes(total), _on_lanes(
+        lambda builder, bits: builder.sitofp(builder.bitcast(bits, _INTEGERS), _FLOATS)
+    )

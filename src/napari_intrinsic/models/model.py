@@ -161,7 +161,7 @@ class Model:
             for entry in fields(stage):
                 if isinstance(value := getattr(stage, entry.name), np.ndarray):
                     arrays[f"{index}/{entry.name}"] = value
-                elif entry.name not in ("noise", "linear") or stage.noise >= 0:
+                elif entry.name not in ("noise", "linear", "narrow") or value != entry.default:
                     settings["stages"][index][entry.name] = int(value)
         return settings, arrays
 

@@ -25,11 +25,11 @@ def _pile_at_minimum(values: np.ndarray) -> float | None:
     count = np.count_nonzero(values == lowest)
     if count < max(_LEAST_SHARE * values.size, 2 * _PILE_UP):
         return None
-    following = values.min(where=values != lowest, initial=np.inf)
+    following = np.where(values == lowest, np.inf, values).min()
     return float(lowest) if count > _PILE_UP * np.count_nonzero(values == following) else None
 
 
-def _overshoot(z: np.ndarray) -> np.ndarray:
+def overshoot(z: np.ndarray) -> np.ndarray:
     """Return the mean of max(z + n, 0) for standard normal n."""
     return z * ndtr(z) + np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi)
 
@@ -41,5 +41,5 @@ def declip(clean: np.ndarray, limits: Limits, curve: NoiseCurve) -> None:
             sigma = inward * float(np.sqrt(curve.variance(np.array(limit))))
             near = clean < limit + _REACH * sigma if inward > 0 else clean > limit + _REACH * sigma
             true = np.linspace(0, _REACH, 33)
-            distance = along((clean[near] - limit) / sigma, _overshoot(true), true)
+            distance = along((clean[near] - limit) / sigma, overshoot(true), true)
             clean[near] = limit + sigma * np.maximum(distance, 0)

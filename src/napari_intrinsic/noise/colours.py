@@ -32,7 +32,7 @@ def belong_together(patches: np.ndarray) -> bool:
     """
     if patches.shape[1] != 3 or not len(patches):
         return patches.shape[1] == 3
-    patches = patches[:: 1 + len(patches) // 2048].astype(float)
+    patches = patches[:: 1 + len(patches) // 1024].astype(float)
     fine = np.diff(np.diff(patches, axis=2), axis=3) / 2
     power = np.square(fine).mean(axis=(2, 3))
     noise = np.sort(power, axis=0)[: 1 + len(power) * 9 // 10].mean(axis=0)
@@ -42,9 +42,8 @@ def belong_together(patches: np.ndarray) -> bool:
     signs = np.sign(fine).swapaxes(0, 1).reshape(3, -1)
     if np.einsum("in,jn->ij", signs, signs).min() > _ALIKE * np.count_nonzero(signs[1]):
         return True
-    halves = patches.reshape(-1, 3, 2, 4, 2, 4).sum(axis=(3, 5)) / 8
-    pair = (halves[..., 0, :] - halves[..., 1, :], halves[..., 0] - halves[..., 1])
-    slopes = np.concatenate([slope.sum(axis=2) for slope in pair]).T
+    step = np.repeat([1, -1], 4) / 8
+    slopes = np.hstack([np.einsum(f"ncyx,{axis}->cn", patches, step) for axis in "yx"])
     covariance = np.einsum("in,jn->ij", slopes, slopes) / slopes.shape[1]
     # White noise has as much power in a slope as in the finest detail.
     outlines = np.maximum(covariance.diagonal() - noise, 0)

@@ -30,6 +30,7 @@ _FEWEST_PATCHES = 4
 _EVEN_WITHIN = 0.15  # The RMS of the log variance over the bins, or over the bands.
 _LEAST_SKEWNESS = 0.15
 _NO_DATA_STEP, _NO_DATA_RATIO = 1e9, 1e6  # The second is over the range of a quiet patch.
+_SEARCHED = 1024  # Patches in which hot pixels are counted.
 _HOT_SHARE = 2e-3  # With more hot pixels than this, the noise is measured again without them.
 
 
@@ -74,15 +75,16 @@ def profile_of(sample: Sample, sigma: float | None = None) -> NoiseProfile:
         )
     profile = _estimated(sample)
     if profile.sigma:
-        small = _cooled(sample.small, profile)
-        if np.count_nonzero(small != sample.small) > _HOT_SHARE * small.size:
-            return _estimated(sample._replace(small=small, large=_cooled(sample.large, profile)))
+        some = sample.small[:: 1 + len(sample.small) // _SEARCHED]
+        if np.count_nonzero(_cooled(some, profile) != some) > _HOT_SHARE * some.size:
+            small, large = (_cooled(part, profile) for part in (sample.small, sample.large))
+            return _estimated(sample._replace(small=small, large=large))
     return profile
 
 
 def _holding_data(patches: np.ndarray) -> np.ndarray:
     """Leave out the patches that touch a no-data value, such as -3.4e38."""
-    if not len(patches):
+    if not len(patches) or float(patches.max()) - float(patches.min()) <= _NO_DATA_STEP:
         return patches
     ranges = patches.max(axis=(1, 2, 3)).astype(float) - patches.min(axis=(1, 2, 3))
     kept = ranges <= max(_NO_DATA_STEP, _NO_DATA_RATIO * np.quantile(ranges, 0.1))
@@ -100,9 +102,10 @@ def _known(sample: Sample, sigma: float) -> NoiseProfile:
 
 
 def _cooled(patches: np.ndarray, profile: NoiseProfile) -> np.ndarray:
-    strips = patches.swapaxes(0, 1).reshape(patches.shape[1], -1, patches.shape[-1])
+    count, colours, size, _ = patches.shape
+    strips = patches.transpose(1, 2, 0, 3).reshape(colours, size, -1)
     cooled = np.array(list(map(without_hot_pixels, strips, profile.curves)))
-    return cooled.reshape(len(strips), -1, *patches.shape[2:]).swapaxes(0, 1)
+    return cooled.reshape(colours, size, count, size).transpose(2, 0, 1, 3)
 
 
 def sample_evidence(sample: Sample) -> tuple[list[Evidence], bool]:

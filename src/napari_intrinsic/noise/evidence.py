@@ -5,11 +5,12 @@ coefficients and measured by others, so that pure noise is measured without bias
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from napari_intrinsic.noise.patches import LARGE, SMALL, blockiness, cosine_power
+from napari_intrinsic.parallel import in_threads
 
 BINS = 8
 """Of brightness. The estimator gives the noise in each."""
@@ -20,6 +21,7 @@ TINY = 4
 _MEMBERS = 512  # Blocks that stand for a bin, and a quarter as many small patches.
 _FEWEST = 12  # Blocks in a bin, if the plane has enough.
 _MOST_LARGE = 1024
+_QUARTERS = np.kron(np.eye(4).reshape(4, 2, 2), np.full((TINY, TINY), TINY**-2)).reshape(4, -1)
 _RANGE = 14.0  # Of the logarithms, to either side of the reference.
 
 
@@ -36,9 +38,39 @@ class Evidence(NamedTuple):
     members: np.ndarray
 
 
-def blocks_of(small: np.ndarray) -> np.ndarray:
-    """Cut patches (n, 8, 8) into blocks (4n, 4, 4)."""
-    return small.reshape(-1, 2, TINY, 2, TINY).swapaxes(2, 3).reshape(-1, TINY, TINY)
+class _Bins(NamedTuple):
+    """The blocks and small patches that stand for each level of brightness."""
+
+    levels: np.ndarray
+    counts: np.ndarray
+    blocks: np.ndarray
+    patches: np.ndarray
+    equal: np.ndarray  # The share of the blocks' pixels that are the same as the next.
+    ends: np.ndarray
+    large_levels: np.ndarray
+
+    @classmethod
+    def of(cls, small: np.ndarray, large: np.ndarray) -> Self:
+        """Sort patches (n, C, size, size) by their first plane."""
+        guide = small[:, 0]
+        quarters = np.einsum("ij,nj->ni", _QUARTERS, guide.reshape(len(guide), -1), dtype=float)
+        step = 1e-3 * np.median(np.ptp(guide[:: 1 + len(guide) // 256, :TINY, :TINY], axis=(1, 2)))
+        means, patch_means = _untied(quarters.ravel(), step), _untied(quarters.mean(axis=1), step)
+        blocks, counts = _binned(means)
+        levels = means[blocks].mean(axis=1)
+        order, sizes = np.argsort(patch_means), np.clip(counts // 4, 1, len(guide))
+        starts = np.searchsorted(patch_means[order], levels) - sizes // 2
+        patches = order[_spread(starts.clip(0, len(guide) - sizes), sizes, _MEMBERS // 4)]
+        # One opponent plane alone is equal or not by rounding, so whole colours are compared.
+        chosen = np.array([blocks_of(plane, blocks) for plane in small.swapaxes(0, 1)])
+        equal = (chosen[..., 1:] == chosen[..., :-1]).all(axis=0).mean(axis=(1, 2, 3))
+        ends = np.array([guide.min(), guide.max()])
+        return cls(levels, counts, blocks, patches, equal, ends, large[:, 0].mean(axis=(1, 2)))
+
+
+def blocks_of(small: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Return some of the 4 × 4 blocks of patches (n, 8, 8), which are numbered row by row."""
+    return small.reshape(-1, 2, TINY, 2, TINY)[members // 4, members // 2 % 2, :, members % 2]
 
 
 def evidence_of(small: np.ndarray, large: np.ndarray, *, joint: bool) -> list[Evidence]:
@@ -48,14 +80,13 @@ def evidence_of(small: np.ndarray, large: np.ndarray, *, joint: bool) -> list[Ev
     each is evidence of the others' noise.
     """
     large = large[:: -(-len(large) // _MOST_LARGE)]
-    # One opponent plane alone is equal or not by rounding, so whole colours are compared.
-    blocks = np.array([blocks_of(small[:, at]) for at in range(small.shape[1])])
-    equal = blocks[..., 1:] == blocks[..., :-1]
-    equal = np.broadcast_to(equal.all(axis=0), equal.shape) if joint else equal
-    found = [
-        _describe(small[:, at], large[:, at], small[:, guide], large[:, guide], equal[at])
-        for at, guide in enumerate([0] * 3 if joint else range(small.shape[1]))
-    ]
+    shared = _Bins.of(small, large) if joint else None
+
+    def describe(at: int) -> Evidence:
+        bins = shared or _Bins.of(small[:, at : at + 1], large[:, at : at + 1])
+        return _describe(small[:, at], large[:, at], bins)
+
+    found = in_threads(describe, small.shape[1])
     usual = np.array([_usual(one.references, one.counts) for one in found])
     described = []
     for at, one in enumerate(found):
@@ -80,59 +111,53 @@ def _log(ratio: np.ndarray | float) -> np.ndarray:
     return np.log(np.clip(ratio, np.exp(-_RANGE), np.exp(_RANGE))) / 2.5
 
 
-def _describe(
-    small: np.ndarray,
-    large: np.ndarray,
-    small_guide: np.ndarray,
-    large_guide: np.ndarray,
-    equal: np.ndarray,
-) -> Evidence:
+def _describe(small: np.ndarray, large: np.ndarray, bins: _Bins) -> Evidence:
     # Centred and scaled, the fourth powers fit float32 whatever the units.
     centre = float(np.median(small[::7, 0, 0]))
     spreads = np.abs(small[:, 0, 0] - small[:, -1, -1]) + np.abs(small[:, 3, 4] - small[:, 4, 3])
     unit = float(np.quantile(spreads, 0.9)) or float(np.abs(small - centre).max()) or 1.0
-    means = _untied_means(blocks_of(small_guide))
-    members, counts = _binned(means)
-    levels = means[members].mean(axis=1)
-    small, large = (((part - centre) / np.float32(unit)).clip(-1e6, 1e6) for part in (small, large))
-    references, fine = _fine_features(
-        blocks_of(small)[members], equal[members], small.min(), small.max()
-    )
-    span = np.abs(levels[:, None] - [small_guide.min(), small_guide.max()]).T / unit
+    levels, counts = bins.levels, bins.counts
+
+    def scaled(values: np.ndarray) -> np.ndarray:
+        values = (values - centre) / np.float32(unit)
+        return values.clip(-1e6, 1e6, out=values)
+
+    ends = scaled(np.array([small.min(), small.max()]))
+    references, fine = _fine_features(scaled(blocks_of(small, bins.blocks)), bins.equal, *ends)
+    span = np.abs(levels[:, None] - bins.ends).T / unit
     spectrum = _spectrum_features(
-        large, np.exp(np.interp(large_guide.mean(axis=(1, 2)), levels, np.log(references)))
+        scaled(large), np.exp(np.interp(bins.large_levels, levels, np.log(references)))
     )
+    quantum = _quantum(scaled(small[:: 1 + len(small) // 256]))
     features = [
         *fine,
-        *_coarse_features(small, _untied_means(small_guide), levels, counts, references),
+        *_coarse_features(scaled(small[bins.patches]), references),
         *_log(span**2 / references) / 2,
         _log(references / _usual(references, counts)),
-        _log(np.maximum(_quantum(small) ** 2 / references, 1e-3)),
+        _log(np.maximum(quantum**2 / references, 1e-3)),
         _log(counts / 100),
         _log(counts / counts.mean()),
         np.linspace(-1, 1, BINS),
         *np.repeat(spectrum[:, None], BINS, axis=1),
     ]
-    return Evidence(np.array(features), levels, references * unit**2, counts, members)
+    return Evidence(np.array(features), levels, references * unit**2, counts, bins.blocks)
 
 
-def _untied_means(patches: np.ndarray) -> np.ndarray:
-    """Return the patches' means, a little apart, so that rounding does not decide their order."""
-    means = patches.mean(axis=(1, 2), dtype=float)
-    step = 1e-3 * np.median(np.ptp(patches[:: 1 + len(patches) // 256], axis=(1, 2)))
+def _untied(means: np.ndarray, step: float) -> np.ndarray:
+    """Move means a little apart, so that rounding does not decide their order."""
     return means + step * (np.arange(len(means)) * 0.618034 % 1)
 
 
 def _quantum(patches: np.ndarray) -> float:
     """Return the spacing of the values that pixels take, or 0 if they take any."""
-    gaps = np.diff(np.sort(patches[:: 1 + len(patches) // 256], axis=None))
+    gaps = np.diff(np.sort(patches, axis=None))
     apart = gaps[gaps > 1e-3]
     return float(np.median(apart)) if len(apart) and np.mean(gaps < 1e-5) > 0.5 else 0.0
 
 
 def _binned(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Group blocks by brightness, more finely in the dark, and take as many from each group."""
-    order, fewest = np.argsort(means, kind="stable"), min(_FEWEST, len(means) // BINS)
+    order, fewest = np.argsort(means), min(_FEWEST, len(means) // BINS)
     ranked, places = means[order], np.arange(BINS + 1)
     low, high = ranked[fewest // 2], ranked[-1 - fewest // 2]
     edges = np.searchsorted(ranked, low + (high - low) * (places / BINS) ** 1.7)
@@ -186,11 +211,11 @@ def _fine_features(
         medians[:, -1],
     ]
     # Photons make noise lopsided, hot pixels spiky, and few levels make neighbours equal.
-    rough = np.diff(blocks, 2, axis=2)[..., 1:-1] + np.diff(blocks, 2, axis=3)[..., 1:-1, :]
-    rough = rough / np.sqrt(20 * references, dtype=np.float32)[:, None, None, None]
-    offsets = blocks - blocks.mean(axis=(2, 3), keepdims=True)
-    offsets /= np.sqrt(totals + 1e-3 * references[:, None], dtype=np.float32)[..., None, None]
-    squares, within = rough * rough, (1, 2, 3)
+    blocks = np.ascontiguousarray(np.moveaxis(blocks, (2, 3), (0, 1)))  # Long rows are quicker.
+    rough = _roughness(blocks) / np.sqrt(20 * references, dtype=np.float32)[:, None]
+    offsets = blocks - blocks.mean(axis=(0, 1))
+    offsets /= np.sqrt(totals + 1e-3 * references[:, None], dtype=np.float32)
+    squares, within = rough * rough, (0, 1, 3)
     energy = squares.mean(axis=within) + 1e-9
     shapes = [
         np.arcsinh((squares * rough).mean(axis=within) / energy**1.5),
@@ -198,27 +223,23 @@ def _fine_features(
         2 * (rough > 1e-3).mean(axis=within) - 2 * (rough < -1e-3).mean(axis=within),
         (offsets * offsets * offsets).mean(axis=within),
         np.square(offsets * offsets).mean(axis=within) / 3,
-        2 * equal.mean(axis=within),
+        2 * equal,
         2 * np.sqrt((blocks == lowest).mean(axis=within)),
         2 * np.sqrt((blocks == highest).mean(axis=within)),
     ]
     return references.astype(float), np.concatenate([_log(variances / references), shapes])
 
 
-def _coarse_features(
-    small: np.ndarray,
-    means: np.ndarray,
-    levels: np.ndarray,
-    counts: np.ndarray,
-    references: np.ndarray,
-) -> np.ndarray:
-    """Describe the small patches nearest each level, in which correlated noise shows."""
-    order, sizes = np.argsort(means, kind="stable"), np.clip(counts // 4, 1, len(means))
-    starts = (np.searchsorted(means[order], levels) - sizes // 2).clip(0, len(means) - sizes)
-    members = order[_spread(starts, sizes, _MEMBERS // 4)]
-    power = cosine_power(small[members.ravel()]).reshape(*members.shape, -1)
+def _roughness(patches: np.ndarray) -> np.ndarray:
+    """Return the Laplacian over the first two axes."""
+    return np.diff(patches[:, 1:-1], 2, axis=0) + np.diff(patches[1:-1], 2, axis=1)
+
+
+def _coarse_features(small: np.ndarray, references: np.ndarray) -> np.ndarray:
+    """Describe each bin's small patches (BINS, n, 8, 8), in which correlated noise shows."""
+    power = cosine_power(small.reshape(-1, SMALL, SMALL)).reshape(*small.shape[:2], -1)
     rings = power @ _rings(SMALL, 1, 2, 4, 6, 8, 11)
-    quartiles = np.sort(rings, axis=1)[:, members.shape[1] // 4].T
+    quartiles = np.sort(rings, axis=1)[:, small.shape[1] // 4].T
     flattest = _flattest(rings, rings[..., 0] + rings[..., 1], 0.3)[2:]
     return _log(np.concatenate([quartiles, flattest]) / references)
 
@@ -233,10 +254,14 @@ def _cells() -> list[np.ndarray]:
 
 
 def _spectrum_features(large: np.ndarray, references: np.ndarray) -> np.ndarray:
-    """Describe the spectrum of the flattest large patches and of all, each over its reference."""
-    large = large - large.mean(axis=(1, 2), keepdims=True)
-    large = (large / np.sqrt(references, dtype=np.float32)[:, None, None]).clip(-1e4, 1e4)
-    power, count = cosine_power(large) + np.float32(1e-7), len(large)
+    """Describe the spectrum of the flattest large patches and of all, each over its reference.
+
+    The patches are used up.
+    """
+    large -= large.mean(axis=(1, 2), keepdims=True)
+    large /= np.sqrt(references, dtype=np.float32)[:, None, None]
+    power, count = cosine_power(large.clip(-1e4, 1e4, out=large)), len(large)
+    power += np.float32(1e-7)
     half = np.add.outer(np.arange(LARGE), np.arange(LARGE)).ravel() % 2 == 1
     typical = np.sort(power[:: 1 + count // 64], axis=0)
     typical = typical[len(typical) // 2] / 0.455  # The median of χ².
@@ -253,9 +278,9 @@ def _spectrum_features(large: np.ndarray, references: np.ndarray) -> np.ndarray:
     flat = large[chosen[1][0]]
     shapes = []
     for patches in (flat, large[:: 1 + count // 128]):
-        pooled = patches[:, ::2] + patches[:, 1::2]
-        for scale in (patches, pooled[..., ::2] + pooled[..., 1::2]):
-            rough = np.diff(scale, 2, axis=1)[..., 1:-1] + np.diff(scale, 2, axis=2)[:, 1:-1]
+        patches = np.ascontiguousarray(np.moveaxis(patches, 0, -1))
+        pooled = patches[::2] + patches[1::2]
+        for rough in map(_roughness, (patches, pooled[:, ::2] + pooled[:, 1::2])):
             rough = rough / (rough.std() + np.float32(1e-6))
             squares = rough * rough
             shapes += [

@@ -17,17 +17,15 @@ def without_hot_pixels(plane: np.ndarray, curve: NoiseCurve, passes: int = 3) ->
     if min(plane.shape) < 3 or not passes:
         return plane
     least = _SIGMAS * np.sqrt(min(curve.variances)) + _GAINS * curve.gain
+    padded = np.pad(plane.astype(np.float32, copy=False), 2, mode="reflect")
 
     def band(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        top = max(rows.start - 2, 0)
-        part = np.ascontiguousarray(plane[top : rows.stop + 2], np.float32)
-        excess, around = np.zeros((2, *part.shape), np.float32)
-        find_spikes(part, least, excess, around)
-        own = slice(rows.start - top, rows.stop - top)
-        places = np.flatnonzero(excess[own] > 0)
-        levels = around[own].flat[places]
+        excess, around = np.empty((2, *plane[rows].shape), np.float32)
+        find_spikes(np.ascontiguousarray(padded[rows.start : rows.stop + 4]), excess, around)
+        places = np.flatnonzero(excess > np.float32(least))
+        levels = around.flat[places]
         reach = _SIGMAS * np.sqrt(curve.variance(levels)) + _GAINS * curve.gain
-        hot = excess[own].flat[places] > reach
+        hot = excess.flat[places] > reach
         return places[hot] + rows.start * plane.shape[1], levels[hot]
 
     places, levels = map(np.concatenate, zip(*in_bands(band, plane.shape), strict=True))

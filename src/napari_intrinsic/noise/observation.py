@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import ndimage
 
 from napari_intrinsic.engine.bands import SHARES, band_conditions
 from napari_intrinsic.engine.pyramid import shrink_by
@@ -97,8 +96,9 @@ def _noise_maps(plane: np.ndarray, curve: NoiseCurve, gain: float) -> np.ndarray
         return np.array([1, curve.gain / usual], np.float32)[:, None, None]
     # The models see one value for each 2×2 pixels.
     levels = shrink_by(np.ascontiguousarray(plane[np.newaxis]), 1)[0]
-    for axis in (0, 1):
-        levels = ndimage.correlate1d(levels, [0.25, 0.5, 0.25], axis, mode="nearest")
-    sigma = np.sqrt(curve.variance(levels / gain) + _PHOTON_FLOOR * curve.gain**2)
+    levels = np.pad(levels / np.float32(16 * gain), 1, mode="edge")
+    levels = levels[:-2] + 2 * levels[1:-1] + levels[2:]
+    levels = levels[:, :-2] + 2 * levels[:, 1:-1] + levels[:, 2:]
+    sigma = np.sqrt(curve.variance(levels) + _PHOTON_FLOOR * curve.gain**2)
     maps = np.array([sigma / usual, curve.gain / sigma], np.float32)
     return maps.repeat(2, axis=2).repeat(2, axis=1)[:, : len(plane), : plane.shape[1]]
