@@ -1,4 +1,8 @@
-"""Errors that are the user's to mend. The command and the widgets show any other as a bug."""
+"""What the user is told: notices, and errors that are theirs to mend. Any other is a bug."""
+
+import logging
+
+logger = logging.getLogger("napari_intrinsic")
 
 
 class UserError(Exception):

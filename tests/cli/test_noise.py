@@ -37,3 +37,12 @@ def test_the_line_of_a_file_says_why_planes_are_left(command, stack):
     assert "could not be measured" in small
     assert "In 1 of 2 planes: No noise was found." in half
     assert "could not be measured" in command("measure", "b.tif", "-o", "b.json")[2]
+
+
+@pytest.mark.parametrize("task", ["denoise", "decompose"])
+def test_results_of_other_noise_models_are_not_skipped(command, stack, monkeypatch, tmp_path, task):
+    assert command(task, "a.tif", "-o", "o")[0] == 0
+    monkeypatch.setattr("napari_intrinsic.cli.task.FOLDER", tmp_path)
+    status, _, errors = command(task, "a.tif", "-o", "o", "--skip-existing")
+    assert status == 1
+    assert "another release of the noise models" in errors

@@ -18,6 +18,7 @@ from napari_intrinsic.cli.decompose import decompose
 from napari_intrinsic.cli.demo import demo
 from napari_intrinsic.cli.denoise import denoise
 from napari_intrinsic.cli.measure import measure
+from napari_intrinsic.cli.options import batched
 from napari_intrinsic.cli.stereo import stereo
 from napari_intrinsic.cli.train import train
 from napari_intrinsic.errors import USER_ERRORS
@@ -29,7 +30,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, decompose, denoise, measure, correct, stereo, train):
+for command in (
+    demo,
+    batched(decompose),
+    batched(denoise),
+    measure,
+    batched(correct),
+    stereo,
+    train,
+):
     app.command()(command)
 
 

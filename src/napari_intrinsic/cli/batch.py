@@ -19,6 +19,7 @@ from napari_intrinsic.cli.task import OVERVIEW, Task
 from napari_intrinsic.errors import USER_ERRORS, ClusterError, InputError
 from napari_intrinsic.files import ImageFile, open_images
 from napari_intrinsic.files.results import Results, digest
+from napari_intrinsic.noise.profile import listed
 from napari_intrinsic.parallel import ThreadPool, planes_at_once
 from napari_intrinsic.progress import job, share_of
 
@@ -122,7 +123,7 @@ class _Run:
                 if report is not None:
                     file.planes += math.prod(image.stack_shape)
                     file.notes.append(report.note)
-                    file.sigmas += [one.sigma for one in report.profiles if one.sigma]
+                    file.sigmas += [one.sigma for one in listed(report.noise_profile) if one.sigma]
 
     def _finish(self, number: int, file: _File, _: int, wait: Callable[[], None]) -> None:
         count = len(self._stems)

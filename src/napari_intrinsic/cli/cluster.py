@@ -1,6 +1,5 @@
 """Compute on a dask.distributed cluster. Pieces travel there, so it needs no shared disk."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from napari_intrinsic.errors import ClusterError, UserError
+from napari_intrinsic.errors import ClusterError, UserError, logger
 from napari_intrinsic.parallel import cluster
 from napari_intrinsic.progress import job, worker_count
 from napari_intrinsic.stacks.threads import shared_threads
@@ -17,8 +16,6 @@ from napari_intrinsic.stacks.threads import shared_threads
 CONNECT_SECONDS = 10
 GRACE_SECONDS = 20  # For dead workers to be restarted.
 _POLL_SECONDS = 0.5
-
-logger = logging.getLogger("napari_intrinsic")
 
 
 @contextmanager

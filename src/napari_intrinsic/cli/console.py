@@ -9,7 +9,7 @@ from typing import TextIO
 
 from tqdm import tqdm
 
-from napari_intrinsic.errors import USER_ERRORS
+from napari_intrinsic.errors import USER_ERRORS, logger
 
 # Faults that matter become errors of ours. The rest are remarks on harmless oddities.
 _CHATTY_LOGGERS = ("tifffile", "imagecodecs", "distributed.client", "distributed.core")
@@ -71,18 +71,20 @@ class _Notices(logging.Handler):
 @contextmanager
 def notices() -> Iterator[None]:
     """Show the package's INFO records, such as the one on compiling, and quieten the decoders."""
-    own, handler = logging.getLogger("napari_intrinsic"), _Notices()
-    wanted = {own: logging.INFO} | {logging.getLogger(n): logging.CRITICAL for n in _CHATTY_LOGGERS}
-    before = {logger: logger.level for logger in wanted}
-    own.addHandler(handler)
-    for logger, level in wanted.items():
-        logger.setLevel(level)
+    handler = _Notices()
+    wanted = {logger: logging.INFO} | {
+        logging.getLogger(n): logging.CRITICAL for n in _CHATTY_LOGGERS
+    }
+    before = {one: one.level for one in wanted}
+    logger.addHandler(handler)
+    for one, level in wanted.items():
+        one.setLevel(level)
     try:
         yield
     finally:
-        own.removeHandler(handler)
-        for logger, level in before.items():
-            logger.setLevel(level)
+        logger.removeHandler(handler)
+        for one, level in before.items():
+            one.setLevel(level)
 
 
 @contextmanager

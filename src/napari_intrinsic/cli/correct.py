@@ -9,8 +9,7 @@ from napari_intrinsic.cli import options
 
 
 def correct(
-    inputs: options.Inputs,
-    output: options.OutputFolder,
+    batch: options.Batch,
     field: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A saved field or a measured flat field, to divide by."),
@@ -34,22 +33,12 @@ def correct(
         str, typer.Option(metavar="NAME|FILE", help="illumination, or a model file.")
     ] = "illumination",
     mask: options.Mask = None,
-    axes: options.Axes = None,
-    format: options.OutputFormat = options.Format.tif,
-    png: options.Png = False,
-    overwrite: options.Overwrite = False,
-    skip_existing: options.SkipExisting = False,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
 ) -> None:
     """Correct uneven illumination in micrographs, scans and pages.
 
     Writes float32 NAME_corrected.tif, which is (image - dark) / field, and NAME_field.tif.
     A stack shares one field for each channel. --png also plots the brightness before and after.
     """
-    batch = options.Batch(
-        inputs, output, format, png, overwrite, skip_existing, workers, scheduler, axes
-    )
     if together and (field or pool.lower() == "none"):
         raise typer.BadParameter("--together goes with neither --field nor --pool none.")
 
@@ -58,7 +47,7 @@ def correct(
     from napari_intrinsic.models import resolve
 
     settings: dict[str, Any] = {"field": field, "pool": pool, "model": model, "mask": mask}
-    settings |= {"dark": dark, "together": together, "axes": axes}
+    settings |= {"dark": dark, "together": together, "axes": batch.axes}
     found = resolve(model, "illumination")
     with Frames() as frames:
         Correction(found, frames.mask(mask), frames.dark(dark), settings, frames).run(batch)

@@ -43,16 +43,8 @@ class Correction:
         """Divide by a given field, by one that all files share, or else by each image's own."""
         inputs, path = inputs_of(batch, _LAYERS), self.settings["field"]
         files = dict(self.frames.paths)
-        task = Task(
-            "correct_illumination",
-            _LAYERS,
-            self._estimate,
-            self.settings,
-            self.model.digest,
-            files,
-            {},
-            self._plot,
-        )
+        task = Task("correct_illumination", _LAYERS, self._estimate, self.settings, files=files)
+        task = replace(task, model_hash=self.model.digest, more_panels=self._plot)
         if self.settings["together"]:
             task = replace(task, shared={"set of files": digest(filter(Path.exists, inputs.stems))})
             path = self._save_shared_field(task, batch, inputs)

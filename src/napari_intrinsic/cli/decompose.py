@@ -8,17 +8,11 @@ import typer
 import napari_intrinsic as ni
 from napari_intrinsic.cli import options
 
-
-class Norm(enum.StrEnum):
-    """The error that the reconstruction minimises."""
-
-    l2 = "l2"
-    l1 = "l1"
+Norm = enum.StrEnum("Norm", ["l2", "l1"])
 
 
 def decompose(
-    inputs: options.Inputs,
-    output: options.OutputFolder,
+    batch: options.Batch,
     model: Annotated[
         str,
         typer.Option(
@@ -43,27 +37,17 @@ def decompose(
     whole_edges: Annotated[
         bool, typer.Option("--whole-edges", help="Give each edge wholly to shading or to albedo.")
     ] = False,
-    axes: options.Axes = None,
-    format: options.OutputFormat = options.Format.tif,
-    png: options.Png = False,
-    overwrite: options.Overwrite = False,
-    skip_existing: options.SkipExisting = False,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
 ) -> None:
     """Split images into shading, albedo and noise.
 
     Writes float32 NAME_shading.tif, NAME_albedo.tif and NAME_noise.tif, such that
     image = dark + shading * albedo + noise. Subfolders are mirrored.
     """
-    batch = options.Batch(
-        inputs, output, format, png, overwrite, skip_existing, workers, scheduler, axes
-    )
     level = noise if noise in ("auto", "off") else options.level(noise, "--noise")
 
     from napari_intrinsic.cli.batch import run_batch
     from napari_intrinsic.cli.frames import Frames
-    from napari_intrinsic.cli.task import Report, Task, arguments
+    from napari_intrinsic.cli.task import Report, Task, arguments, noise_models
     from napari_intrinsic.models import resolve
 
     found = resolve(model, "surface", "illumination")
@@ -82,5 +66,8 @@ def decompose(
             return Report.of_noise(result.noise_profile, estimated=level == "auto")
 
         layers = {name: name for name in ("shading", "albedo", "noise")}
-        settings |= {"model": model, "mask": mask, "dark": dark, "axes": axes}
-        run_batch(Task("decompose", layers, call, settings, found.digest, frames.paths), batch)
+        settings |= {"model": model, "mask": mask, "dark": dark, "axes": batch.axes}
+        run_batch(
+            Task("decompose", layers, call, settings, found.digest, frames.paths, noise_models()),
+            batch,
+        )

@@ -53,5 +53,5 @@ def _write_demo(output: Path, overwrite: bool) -> None:
     with Results({"": source}, record, "overwrite" if overwrite else "refuse").staged() as hidden:
         png = bytes(imagecodecs.png_encode(grainy_photograph()))
         hidden[""].write_bytes(png_with_record(png, record))
-    decompose([source], output, png=True, overwrite=overwrite)
+    decompose(options.Batch([source], output, png=True, overwrite=overwrite))
     console.say(f"Look at {output / 'photograph_overview.png'}")

@@ -9,8 +9,7 @@ from napari_intrinsic.cli import options
 
 
 def denoise(
-    inputs: options.Inputs,
-    output: options.OutputFolder,
+    batch: options.Batch,
     strength: Annotated[
         float,
         typer.Option(
@@ -33,26 +32,15 @@ def denoise(
         str, typer.Option(metavar="NAME|FILE", help="noise, or a model file from train.")
     ] = "noise",
     mask: options.Mask = None,
-    axes: options.Axes = None,
-    format: options.OutputFormat = options.Format.tif,
-    png: options.Png = False,
-    overwrite: options.Overwrite = False,
-    skip_existing: options.SkipExisting = False,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
 ) -> None:
     """Remove noise from images.
 
     Writes float32 NAME_denoised.tif in the input's units, and prints each file's noise level.
     Subfolders are mirrored.
     """
-    batch = options.Batch(
-        inputs, output, format, png, overwrite, skip_existing, workers, scheduler, axes
-    )
-
     from napari_intrinsic.cli.batch import run_batch
     from napari_intrinsic.cli.frames import Frames
-    from napari_intrinsic.cli.task import Panels, Report, Task, arguments
+    from napari_intrinsic.cli.task import Panels, Report, Task, arguments, noise_models
     from napari_intrinsic.models import resolve
 
     def removed(_: Any, panels: Panels) -> Panels:
@@ -68,7 +56,9 @@ def denoise(
             result = ni.separate_noise(image.data, out=out, **arguments(image), **given)
             return Report.of_noise(result.noise_profile, estimated=sigma is None)
 
-        settings |= {"model": model, "mask": mask, "axes": axes}
+        settings |= {"model": model, "mask": mask, "axes": batch.axes}
         layers = {"clean": "denoised"}
-        task = Task("denoise", layers, call, settings, found.digest, frames.paths, {}, removed)
+        task = Task(
+            "denoise", layers, call, settings, found.digest, frames.paths, noise_models(), removed
+        )
         run_batch(task, batch)

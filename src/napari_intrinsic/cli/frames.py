@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.files import ImageFile, open_images
-from napari_intrinsic.files.reading import marked
+from napari_intrinsic.files.reading import marked, only_image
 from napari_intrinsic.noise.profile import NoiseProfile
 from napari_intrinsic.stacks import tiling
 
@@ -38,10 +38,7 @@ class Frames(ExitStack):
 
     def opened(self, path: Path) -> ImageFile:
         """Open a file with one image, and read none of it."""
-        images = self.enter_context(open_images(path))
-        if len(images) > 1:
-            raise InputError(f"{path} holds {len(images)} series. Save the one to use by itself.")
-        return images[0]
+        return only_image(self.enter_context(open_images(path)), path)
 
     def image(self, option: str, path: Path) -> ImageFile:
         """Return the image that an option names."""

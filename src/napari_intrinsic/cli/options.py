@@ -4,8 +4,10 @@ import enum
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,26 +16,11 @@ from napari_intrinsic.errors import ExistingFileError, InputError
 if TYPE_CHECKING:
     from napari_intrinsic.files.results import Existing
 
-
-class Format(enum.StrEnum):
-    """The format of the outputs, named by their extension."""
-
-    tif = "tif"
-    zarr = "zarr"
-
-
+Format = enum.StrEnum("Format", ["tif", "zarr"])
 Direction = enum.StrEnum("Direction", ["rows", "columns", "both"])
 
 Stripes = Annotated[
     Direction | None, typer.Option(help="Also remove stripes that run along these.")
-]
-Inputs = Annotated[
-    list[Path],
-    typer.Argument(
-        metavar="FILE_OR_FOLDER",
-        help="PNG, JPEG, BMP, TIFF, OME-TIFF or OME-Zarr, or folders of them.",
-        readable=False,
-    ),
 ]
 OutputFolder = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")
@@ -45,14 +32,6 @@ Mask = Annotated[
 Dark = Annotated[
     str, typer.Option(metavar="NUMBER|FILE", help="The camera's offset, or a frame with no light.")
 ]
-Axes = Annotated[
-    str | None,
-    typer.Option(
-        metavar="LETTERS",
-        help="Name the axes where the files do not, as in TZCYX: time, depth, channel, position.",
-    ),
-]
-OutputFormat = Annotated[Format, typer.Option("--format", help="Write TIFF or OME-Zarr.")]
 Png = Annotated[bool, typer.Option("--png", help="Also write a side-by-side PNG to look at.")]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace earlier results, and nothing else.")
@@ -66,24 +45,26 @@ SkipExisting = Annotated[
 Workers = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Threads to use. [default: all cores]")
 ]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Compute on this dask.distributed cluster.")
-]
+
+_FORMATS = "PNG, JPEG, BMP, TIFF, OME-TIFF or OME-Zarr, or folders of them."
+_INPUTS = typer.Argument(metavar="FILE_OR_FOLDER", help=_FORMATS, readable=False)
+_AXES = "Name the axes where the files do not, as in TZCYX: time, depth, channel, position."
+_SCHEDULER = "Compute on this dask.distributed cluster."
 
 
 @dataclass(frozen=True)
 class Batch:
     """Which files to process, where the results go, and where the work is done."""
 
-    inputs: list[Path]
-    output: Path
-    format: Format = Format.tif
-    png: bool = False
-    overwrite: bool = False
-    skip_existing: bool = False
-    workers: int | None = None
-    scheduler: str | None = None
-    axes: str | None = None
+    inputs: Annotated[list[Path], _INPUTS]
+    output: OutputFolder
+    axes: Annotated[str | None, typer.Option(metavar="LETTERS", help=_AXES)] = None
+    format: Annotated[Format, typer.Option("--format", help="Write TIFF or OME-Zarr.")] = Format.tif
+    png: Png = False
+    overwrite: Overwrite = False
+    skip_existing: SkipExisting = False
+    workers: Workers = None
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help=_SCHEDULER)] = None
 
     def __post_init__(self) -> None:
         if self.overwrite and self.skip_existing:
@@ -95,6 +76,18 @@ class Batch:
     def existing(self) -> "Existing":
         """What to do about an earlier result."""
         return "overwrite" if self.overwrite else "skip" if self.skip_existing else "refuse"
+
+
+def batched(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a subcommand the options of a `Batch`, in place of its first parameter."""
+    shared, own = (list(signature(each).parameters.values()) for each in (Batch, command))
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        command(Batch(**{option.name: given.pop(option.name) for option in shared}), **given)
+
+    run.__dict__["__signature__"] = Signature([*shared[:2], *own[1:], *shared[2:]])
+    return run
 
 
 def level(text: str, option: str | None = None) -> float | Path:

@@ -106,12 +106,8 @@ def stereo(
         lights = _own_light_file(folder, paths["lights.lp"])
     light_file = None if lights in (None, _UNKNOWN) else lights
     names = read_light_file(light_file).names if light_file else ()
-    masks = {
-        "mask": mask,
-        "sphere": sphere,
-        "equal_albedo": equal_albedo,
-        "depth_edges": depth_edges,
-    }
+    masks = {"mask": mask, "sphere": sphere}
+    masks |= {"equal_albedo": equal_albedo, "depth_edges": depth_edges}
     shoot = open_shoot(folder, names, [dark, *masks.values()])
     if mask is None and shoot.mask is not None:
         masks["mask"] = shoot.mask

@@ -14,7 +14,8 @@ from napari_intrinsic.files.overview import SAMPLED_SIDE, overview
 from napari_intrinsic.files.records import Record
 from napari_intrinsic.files.results import Results, digest
 from napari_intrinsic.files.writing import open_writer
-from napari_intrinsic.noise.profile import NoiseProfile, listed, reasons
+from napari_intrinsic.models.shipped import FOLDER
+from napari_intrinsic.noise.profile import listed, reasons
 from napari_intrinsic.provenance import plain, provenance
 from napari_intrinsic.stacks.stack import Stack
 
@@ -33,11 +34,6 @@ class Report(NamedTuple):
     def of_noise(cls, profiles: Any, *, estimated: bool) -> Self:
         """Report the noise, and why any plane was left as it is."""
         return cls(profiles, reasons(listed(profiles)) if estimated else "")
-
-    @property
-    def profiles(self) -> list[NoiseProfile]:
-        """That of each plane."""
-        return listed(self.noise_profile)
 
 
 @dataclass(frozen=True)
@@ -131,3 +127,8 @@ class FileSink:
 def arguments(image: ImageFile) -> dict[str, Any]:
     """Return the keywords that tell a public function an image's axes."""
     return {"axes": image.axes, "channel_axis": image.channel_axis}
+
+
+def noise_models() -> dict[str, str]:
+    """Return the `digest` of the shipped models that every noise layer depends on."""
+    return {"release of the noise models": digest(sorted(FOLDER.glob("noise*.npz")))}

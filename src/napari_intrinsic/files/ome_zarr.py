@@ -100,11 +100,7 @@ class ZarrWriter:
     """
 
     def __init__(
-        self,
-        path: Path,
-        shape: tuple[int, ...],
-        geometry: Geometry,
-        provenance: Mapping[str, Any] | None,
+        self, path: Path, shape: tuple[int, ...], geometry: Geometry, provenance: Mapping | None
     ) -> None:
         self.shape, self.dtype, self._geometry = shape, np.dtype(np.float32), geometry
         known = geometry.axes.replace("S", "C")

@@ -142,9 +142,14 @@ def read_image(path: str | os.PathLike[str]) -> ImageFile:
     >>> layers = ni.decompose(file.data, channel_axis=file.channel_axis)  # doctest: +SKIP
     """
     with open_images(path) as images:
-        if len(images) > 1:
-            raise InputError(f"{path} holds {len(images)} series. Save the one to use by itself.")
-        return replace(images[0], data=images[0].data[...])
+        return replace(only_image(images, path), data=images[0].data[...])
+
+
+def only_image(images: list[ImageFile], path: str | os.PathLike[str]) -> ImageFile:
+    """Return the image of a file that must hold just one."""
+    if len(images) > 1:
+        raise InputError(f"{path} holds {len(images)} series. Save the one to use by itself.")
+    return images[0]
 
 
 def read_mask(path: str | os.PathLike[str]) -> np.ndarray:

@@ -110,11 +110,7 @@ class TiffWriter:
     """
 
     def __init__(
-        self,
-        path: Path,
-        shape: tuple[int, ...],
-        geometry: Geometry,
-        provenance: Mapping[str, Any] | None,
+        self, path: Path, shape: tuple[int, ...], geometry: Geometry, provenance: Mapping | None
     ) -> None:
         self._path, self._stack_shape = path, shape[: len(geometry.stack_axes)]
         self.shape, self.dtype, self._geometry = shape, np.dtype(np.float32), geometry

@@ -21,11 +21,7 @@ from napari_intrinsic.stacks.tiling import Tiling
 
 
 def open_writer(
-    path: Path,
-    hidden: Path,
-    shape: tuple[int, ...],
-    geometry: Geometry,
-    provenance: Mapping[str, Any] | None,
+    path: Path, hidden: Path, shape: tuple[int, ...], geometry: Geometry, provenance: Mapping | None
 ) -> Any:
     """Start the file that will be `path`, as an array to fill and then to ``finish``."""
     if path.suffix.lower() == ".zarr":

@@ -1,7 +1,8 @@
 """Estimate the uneven light of one image or of a stack, and divide it out."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,20 +12,12 @@ from napari_intrinsic.illumination import flat, pooling
 from napari_intrinsic.illumination.field import Field
 from napari_intrinsic.illumination.offset import block_levels, chosen_frames, fit_offset
 from napari_intrinsic.illumination.thumbnail import sampling
-from napari_intrinsic.models import Model, ModelLike, resolve
+from napari_intrinsic.models import ModelLike, resolve
+from napari_intrinsic.parallel import cluster
 from napari_intrinsic.progress import Progress, job, span
 from napari_intrinsic.stacks.arrays import ArrayLike, FloatArray, Sink
-from napari_intrinsic.stacks.axes import (
-    COLOUR,
-    MOST_CHANNELS,
-    UNSET,
-    Axes,
-    ChannelAxis,
-    Index,
-    StackAxes,
-)
+from napari_intrinsic.stacks.axes import COLOUR, MOST_CHANNELS, UNSET, Axes, ChannelAxis, StackAxes
 from napari_intrinsic.stacks.driver import Driver
-from napari_intrinsic.stacks.planes import Planes
 from napari_intrinsic.stacks.stack import Piece, Stack
 from napari_intrinsic.stacks.tiling import WHOLE, Tiling
 
@@ -49,7 +42,7 @@ class Corrected:
 
     corrected: FloatArray
     field: FloatArray
-    pool_axes: Index
+    pool_axes: tuple[int, ...]
     dark_left: float | None
     description: str
 
@@ -115,13 +108,8 @@ def estimate_illumination(
     (191, 384)
     """
     stack = Stack.of(images, axes=axes, channel_axis=channel_axis, mask=mask, dark=dark)
-    pooled, found = pooling.pooled_axes(stack.layout, pool_axes), resolve(model, "illumination")
     with job(workers=workers, progress=progress):
-        enlarging = pooling.field_driver(stack, pooled, out)
-        with span(0, 0.9):
-            fields = pooling.survey_fields(_driver(stack, {}, out), pooled, found)
-        with span(0.9, 1):
-            return enlarging.map(pooling.enlarged, field=fields)["field"]
+        return _estimated(stack, pool_axes, model, out, {"field"})["field"]
 
 
 def correct_illumination(
@@ -174,8 +162,7 @@ def correct_illumination(
     stack = Stack.of(images, axes=axes, channel_axis=channel_axis, mask=mask, dark=dark)
     with job(workers=workers, progress=progress):
         if field is None:
-            pooled = pooling.pooled_axes(stack.layout, pool_axes)
-            return _estimate_and_divide(stack, pooled, resolve(model, "illumination"), out)[0]
+            return _estimated(stack, pool_axes, model, out, {"corrected"})["corrected"]
         given = flat.matched(field, stack.layout, stack.layout.chosen_axes(pool_axes, "pool_axes"))
         driver = _driver(stack.adding(flat=given), {"corrected": COLOUR}, out)
         with span(0, 0.1):
@@ -219,18 +206,11 @@ def separate_illumination(
     ((384, 512), 'One field, pooled over T.')
     """
     stack = Stack.of(images, axes=axes, channel_axis=channel_axis, mask=mask, dark=dark)
-    pooled, found = pooling.pooled_axes(stack.layout, pool_axes), resolve(model, "illumination")
     with job(workers=workers, progress=progress):
-        enlarging = pooling.field_driver(stack, pooled, out)
-        with span(0, 0.9):
-            corrected, fields = _estimate_and_divide(stack, pooled, found, out, offset=True)
-        with span(0.9, 1):
-            field = enlarging.map(pooling.enlarged, field=fields)["field"]
-    left = None if enlarging.lazy else pooling.suggested_dark(fields)
-    offered = left if isinstance(dark, int | float) and not dark else None
-    return Corrected(
-        corrected, field, pooled, left, pooling.describe(stack.layout, pooled, offered)
-    )
+        found = _estimated(stack, pool_axes, model, out, {"corrected", "field", "dark_left"})
+    offered = found["dark_left"] if isinstance(dark, int | float) and not dark else None
+    description = pooling.describe(stack.layout, found["pool_axes"], offered)
+    return Corrected(**found, description=description)
 
 
 def estimate_dark(
@@ -282,35 +262,33 @@ def _driver(stack: Stack, outputs: dict, out: Sink | None) -> Driver:
     return Driver(stack, outputs, bytes_per_pixel=pooling.BYTES_PER_PIXEL, tiling=Tiling(), out=out)
 
 
-def _estimate_and_divide(
-    stack: Stack, pooled: Index, model: Model, out: Sink | None, *, offset: bool = False
-) -> tuple[FloatArray, Planes]:
-    driver = _driver(stack, {"corrected": COLOUR}, out)
+def _estimated(
+    stack: Stack, pool_axes: StackAxes, model: ModelLike, out: Sink | None, wanted: set[str]
+) -> dict[str, Any]:
+    """Return some of the attributes of `Corrected`."""
+    pooled, model = pooling.pooled_axes(stack.layout, pool_axes), resolve(model, "illumination")
+    enlarging = pooling.field_driver(stack, pooled, out) if "field" in wanted else None
+    driver = _driver(stack, {"corrected": COLOUR} if "corrected" in wanted else {}, out)
     with span(0, 0.7):
-        fields = pooling.survey_fields(driver, pooled, model, offset=offset)
-    with span(0.7, 1):
-        shared = (
-            pooled and not (driver.tiling or driver.lazy) and fields.array.size <= MOST_CHANNELS
-        )
-        divide = _Divide(remembered=fields.array.size if shared else 0)
-        return driver.map(divide, field=fields)["corrected"], fields
+        fields = pooling.survey_fields(driver, pooled, model, offset="dark_left" in wanted)
+    left = None if driver.lazy else pooling.suggested_dark(fields)
+    found: dict[str, Any] = {"pool_axes": pooled, "dark_left": left}
+    # A few fields that many planes share are enlarged only once.
+    few = pooled and fields.array.size <= MOST_CHANNELS
+    divide = partial(
+        _divide, {} if few and not (driver.tiling or driver.lazy or cluster.get()) else None
+    )
+    with span(0.7, 0.8):
+        found |= enlarging.map(pooling.enlarged, field=fields) if enlarging else {}
+    with span(0.8, 1):
+        return found | (driver.map(divide, field=fields) if driver.outputs else {})
 
 
-class _Divide:
-    """Divides pieces by their fields, of which it enlarges some only once."""
-
-    def __init__(self, remembered: int) -> None:
-        self._enlarged = lru_cache(remembered)(Field.enlarged) if remembered else None
-
-    def __reduce__(self) -> tuple:
-        return type(self), (0,)  # A field travels to a cluster before it is enlarged.
-
-    def __call__(self, piece: Piece) -> dict[str, np.ndarray]:
-        if self._enlarged:
-            light = self._enlarged(piece.blocks["field"], piece.plane_shape)
-        else:
-            light = pooling.enlarged(piece)["field"]
-        return {"corrected": piece.values(light[np.newaxis])}
+def _divide(enlarged: dict[Field, np.ndarray] | None, piece: Piece) -> dict[str, np.ndarray]:
+    enlarged, field = {} if enlarged is None else enlarged, piece.blocks["field"]
+    if field not in enlarged:
+        enlarged[field] = pooling.enlarged(piece)["field"]
+    return {"corrected": piece.values(enlarged[field][np.newaxis])}
 
 
 def _divide_by_flat(piece: Piece) -> dict[str, np.ndarray]:

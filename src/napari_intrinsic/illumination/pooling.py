@@ -1,6 +1,5 @@
 """The survey that estimates the fields of a stack, and the fields as an array."""
 
-import logging
 import math
 from collections.abc import Collection
 from dataclasses import replace
@@ -8,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from napari_intrinsic.errors import InputError
+from napari_intrinsic.errors import InputError, logger
 from napari_intrinsic.illumination.field import Evidence, view_count
 from napari_intrinsic.illumination.offset import block_levels, chosen_frames
 from napari_intrinsic.illumination.thumbnail import sampling
@@ -25,8 +24,6 @@ BYTES_PER_PIXEL = 32
 
 _VIEWS_AT_ONCE = 4  # One alone takes less time in the kernels than in calling them.
 _PIXELS_AT_ONCE = 2**21
-
-logger = logging.getLogger("napari_intrinsic")
 
 
 def pooled_axes(layout: Layout, pool_axes: StackAxes) -> Index:

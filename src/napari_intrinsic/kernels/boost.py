@@ -6,6 +6,7 @@ keeps the result independent of the number of threads.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numba import prange
@@ -85,18 +86,23 @@ def admit_prototype(
                     shares[block, i] = similarity / mass[block, i]
 
 
+class Trial(NamedTuple):
+    """A new expert at its prototype, and the samples' state before it joins."""
+
+    prototype: np.ndarray
+    expert: np.ndarray
+    shares: np.ndarray
+    normalise: bool
+    estimates: np.ndarray
+    targets: np.ndarray
+    loss: int
+
+
 @helper
-def _blend(
-    samples: np.ndarray,
-    prototype: np.ndarray,
-    expert: np.ndarray,
-    shares: np.ndarray,
-    normalise: bool,
-    estimates: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Write the estimates (outputs, BLOCK) that a block has once `expert` has joined."""
-    fading = np.float32(normalise)
+def _blend(samples: np.ndarray, trial: Trial, block: int, out: np.ndarray) -> None:
+    """Write the estimates (outputs, BLOCK) that a block has once the expert has joined."""
+    prototype, expert, fading = trial.prototype, trial.expert, np.float32(trial.normalise)
+    shares, estimates = trial.shares[block], trial.estimates[block]
     for j in range(len(expert)):
         row, bias = out[j], expert[j, -1]
         for i in range(BLOCK):
@@ -126,25 +132,19 @@ def newton_terms(
     stop: int,
     bounds: np.ndarray,
     samples: np.ndarray,
-    prototype: np.ndarray,
-    expert: np.ndarray,
-    shares: np.ndarray,
-    normalise: bool,
-    estimates: np.ndarray,
-    targets: np.ndarray,
-    loss: int,
+    trial: Trial,
     chosen: np.ndarray,
     moments: np.ndarray,
     totals: np.ndarray,
 ) -> None:
     """Sum the loss of the `chosen` samples, and its derivatives in the new expert.
 
-    `expert` is (outputs, terms): slopes about the prototype, then the bias. The first
+    The expert is (outputs, terms): slopes about the prototype, then the bias. The first
     `terms` rows of a task's `moments` receive the Hessian, and beside it the gradient.
     """
-    outputs, terms = expert.shape
+    (outputs, terms), loss = trial.expert.shape, trial.loss
     for task in prange(start, stop):
-        trial = np.empty((outputs, BLOCK), np.float32)
+        after = np.empty((outputs, BLOCK), np.float32)
         misfits = np.empty(BLOCK, np.float32)
         picked = np.empty(BLOCK, np.uint32)
         scratch = np.empty((terms + outputs) * BLOCK, np.float32)
@@ -161,9 +161,9 @@ def newton_terms(
             whole = count > BLOCK // 2
             if whole:
                 count = BLOCK
-            share, target = shares[block], targets[block]
-            _blend(samples[block], prototype, expert, share, normalise, estimates[block], trial)
-            _measure(loss, trial, target, misfits)
+            share, target = trial.shares[block], trial.targets[block]
+            _blend(samples[block], trial, block, after)
+            _measure(loss, after, target, misfits)
             rows = scratch[: (terms + outputs) * count].reshape(terms + outputs, count)
             scales = rows[terms - 1]
             for n in range(count):
@@ -173,10 +173,10 @@ def newton_terms(
                 total += value * chosen[block, at]
                 scales[n] = root * share[at] * chosen[block, at]
                 for j in range(outputs):
-                    error = trial[j, at] - target[j, at] if loss < EXPONENTIAL else -target[j, at]
+                    error = after[j, at] - target[j, at] if loss < EXPONENTIAL else -target[j, at]
                     rows[terms + j, n] = error * factor / root
             for d in range(terms - 1):
-                row, inputs, centre = rows[d], samples[block, d], prototype[d]
+                row, inputs, centre = rows[d], samples[block, d], trial.prototype[d]
                 if whole:
                     for n in range(BLOCK):
                         row[n] = scales[n] * (inputs[n] - centre)
@@ -196,13 +196,7 @@ def admit_expert(
     stop: int,
     bounds: np.ndarray,
     samples: np.ndarray,
-    prototype: np.ndarray,
-    expert: np.ndarray,
-    shares: np.ndarray,
-    normalise: bool,
-    estimates: np.ndarray,
-    targets: np.ndarray,
-    loss: int,
+    trial: Trial,
     present: np.ndarray,
     updated: np.ndarray,
     misfits: np.ndarray,
@@ -215,11 +209,9 @@ def admit_expert(
     for task in prange(start, stop):
         for block in range(bounds[task], bounds[task + 1]):
             after, misfit = updated[block], misfits[block]
-            _blend(
-                samples[block], prototype, expert, shares[block], normalise, estimates[block], after
-            )
-            _measure(loss, after, targets[block], misfit)
+            _blend(samples[block], trial, block, after)
+            _measure(trial.loss, after, trial.targets[block], misfit)
             total = 0.0
             for i in range(present[block]):
-                total += _loss_terms(loss, misfit[i])[0]
+                total += _loss_terms(trial.loss, misfit[i])[0]
             totals[block] = total

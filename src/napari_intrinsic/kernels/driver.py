@@ -5,7 +5,6 @@ thread is in a parallel kernel (napari has some), and under GNU OpenMP in a fork
 child. There the same function runs as a serial build on a thread pool.
 """
 
-import logging
 import math
 import multiprocessing
 import os
@@ -16,6 +15,7 @@ from typing import Any
 import numba
 from numba.core import event
 
+from napari_intrinsic.errors import logger
 from napari_intrinsic.parallel import in_threads
 from napari_intrinsic.progress import worker_count
 
@@ -24,8 +24,6 @@ _FASTMATH = {"reassoc", "contract", "nsz", "arcp", "afn"}
 # Multiply-adds. For less, waking a thread can lose a time slice and so more than it gains.
 _WORTH_A_THREAD = 5e7
 _IMPORTING_PROCESS = os.getpid()
-
-logger = logging.getLogger("napari_intrinsic")
 
 
 def _jit(function: Any, **options: bool) -> Any:

@@ -151,7 +151,7 @@ def _tasks(
         others = near(index)
         keys[index, number] = key = (f"piece-{name}", *index, number)
         read = [chunks(at, tile) for at in (index, *others.values())]
-        layer[key] = (partial(_apply, index, tile, others), f"job-{name}", read)
+        layer[key] = (partial(_apply, (index, tile, others)), f"job-{name}", read)
     upstream = {key: task for label in stale for key, task in sources[label].array.dask.items()}
     for awaited, wanted in again.items():
         layer |= _afresh(upstream, wanted, name, awaited)
@@ -203,20 +203,15 @@ def _chunked(planes: Planes, grid: _Grid) -> Planes:
     return Planes(array, roles)
 
 
-def _apply(index: Index, tile: Tile, others: Mapping, call: Callable, blocks: list) -> Any:
-    return call(index, tile, others, blocks)
+def _apply(place: tuple, call: Callable, blocks: list) -> Any:
+    return call(place, blocks)
 
 
 def _call(
-    function: Callable[[Piece], Any],
-    roles: Mapping[str, tuple[Role, ...]],
-    plane_shape: Index,
-    workers: int,
-    index: Index,
-    tile: Tile,
-    others: Mapping[Index, Index],
-    blocks: list[list],
+    function: Callable, roles: Mapping, plane_shape: Index, workers: int, place: tuple, blocks: list
 ) -> Any:
+    index, tile, others = place
+
     def piece(at: Index, chunks: list) -> Piece:
         read = {
             label: Planes(np.asanyarray(chunk), own).read()

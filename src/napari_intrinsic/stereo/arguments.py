@@ -1,13 +1,13 @@
 """Turn the arguments of `photometric_stereo` into a plan, or say what is wrong with them."""
 
-import logging
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from napari_intrinsic import files
-from napari_intrinsic.errors import InputError
+from napari_intrinsic.errors import InputError, logger
 from napari_intrinsic.stacks.axes import ChannelAxis
 from napari_intrinsic.stacks.memory import require_memory
 from napari_intrinsic.stereo import unknown
@@ -18,17 +18,13 @@ from napari_intrinsic.stereo.lights import checked_lights, checked_strengths, re
 from napari_intrinsic.stereo.photographs import Gamma, Photographs
 from napari_intrinsic.stereo.plan import Plan
 from napari_intrinsic.stereo.sphere import Circle
-from napari_intrinsic.stereo.spool import Folder
 
 _BYTES_PER_PIXEL = {False: 40, True: 150}
-
-logger = logging.getLogger("napari_intrinsic")
 
 
 def gathered(
     images: Any,
     lights: Any,
-    *,
     channel_axis: ChannelAxis,
     mask: Any = None,
     dark: Any = 0,
@@ -58,57 +54,40 @@ def gathered(
     return Photographs.of(images, channel_axis, mask, dark, 1 if gamma is None else gamma), lights
 
 
-def checked_plan(
-    photographs: Photographs,
-    lights: Any,
-    *,
-    strengths: Any,
-    sphere: Any,
-    method: str,
-    equal_lamps: bool,
-    equal_albedo: Any,
-    flip: bool,
-    height: bool,
-    depth_edges: Any,
-    spacing: Any,
-    scratch: Folder,
-) -> Plan:
-    """Check all that can be checked without reading a photograph."""
-    count, shape = len(photographs), photographs.plane_shape
-    require_three(count)
-    require_memory(
-        shape[0] * shape[1] * _BYTES_PER_PIXEL[bool(height)],
-        f"A surface of {shape[0]} × {shape[1]} pixels",
-        "Crop or downscale it.",
-    )
-    if method not in METHODS:
-        raise InputError(f"method must be 'robust' or 'least-squares', not {method!r}.")
+def checked_origin(
+    photographs: Photographs, lights: Any, sphere: Any, equal_lamps: bool, points: Any, flip: bool
+) -> np.ndarray | Circle | str:
+    """Return the lights, the sphere that mirrors them, or the assumption by which to find them."""
+    require_three(count := len(photographs))
     if lights is None and sphere is None:
-        if strengths is not None:
-            raise InputError(
-                "strengths goes with known lights. Unknown ones are found with theirs."
-            )
-        lights = _assumption(equal_lamps, equal_albedo, count)
-    elif lights is not None and sphere is not None:
+        return _assumption(equal_lamps, points, count)
+    if lights is not None and sphere is not None:
         raise InputError("Give either lights or sphere, not both.")
-    elif equal_lamps or equal_albedo is not None or flip:
+    if equal_lamps or points is not None or flip:
         raise InputError(
             "equal_lamps, equal_albedo and flip are for unknown lights. Leave them out, or leave "
             "out the lights."
         )
-    else:
-        lights = Circle.of(sphere, shape) if lights is None else checked_lights(lights, count)
-    return Plan(
-        photographs,
-        lights,
-        checked_strengths(strengths, count, photographs.colours),
-        method,
-        None if equal_albedo is None else _points(equal_albedo, shape),
-        bool(flip),
-        bool(height),
-        None if depth_edges is None else _plane_mask(depth_edges, "depth_edges", shape),
-        _spacing(spacing),
-        scratch,
+    shape = photographs.plane_shape
+    return Circle.of(sphere, shape) if lights is None else checked_lights(lights, count)
+
+
+def checked_plan(plan: Plan) -> Plan:
+    """Check a plan whose options are as the user gave them, without reading a photograph."""
+    photographs, points, edges = plan.photographs, plan.equal_albedo, plan.depth_edges
+    height, width = shape = photographs.plane_shape
+    needed = height * width * _BYTES_PER_PIXEL[bool(plan.height)]
+    require_memory(needed, f"A surface of {height} × {width} pixels", "Crop or downscale it.")
+    if plan.method not in METHODS:
+        raise InputError(f"method must be 'robust' or 'least-squares', not {plan.method!r}.")
+    if plan.assumption and plan.strengths is not None:
+        raise InputError("strengths goes with known lights. Unknown ones are found with theirs.")
+    return replace(
+        plan,
+        strengths=checked_strengths(plan.strengths, len(photographs), photographs.colours),
+        equal_albedo=None if points is None else _points(points, shape),
+        depth_edges=None if edges is None else _plane_mask(edges, "depth_edges", shape),
+        spacing=_spacing(plan.spacing),
     )
 
 

@@ -1,6 +1,5 @@
 """Open the files of a stack without reading them all."""
 
-import logging
 import os
 import re
 from collections import defaultdict
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_intrinsic.errors import InputError
+from napari_intrinsic.errors import InputError, logger
 from napari_intrinsic.files import Geometry, find_images, open_images
 from napari_intrinsic.files.finding import is_zarr
 from napari_intrinsic.files.records import earlier_results
@@ -20,8 +19,6 @@ FilePath = str | os.PathLike[str]
 
 # Masks and results often lie among the photographs.
 _OTHER_ROLES = ("mask", "normal", "normals", "albedo", "height", "residual")
-
-logger = logging.getLogger("napari_intrinsic")
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from napari_intrinsic.stereo.unknown import estimate_lights
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The arguments of `photometric_stereo`, once all that needs no pixel has been checked.
+    """The arguments of `photometric_stereo`, which `checked_plan` makes ready to run.
 
     Attributes
     ----------
@@ -34,14 +34,14 @@ class Plan:
 
     photographs: Photographs
     lights: np.ndarray | Circle | str
-    strengths: np.ndarray
+    strengths: Any
     method: str
-    equal_albedo: np.ndarray | None
+    equal_albedo: Any
     flip: bool
     height: bool
-    depth_edges: np.ndarray | None
-    spacing: tuple[float, float]
-    scratch: Folder
+    depth_edges: Any
+    spacing: Any
+    scratch: Folder = None
 
     @property
     def assumption(self) -> str | None:
@@ -66,7 +66,7 @@ class Plan:
             raise InputError(
                 "No pixel is lit: the images are black, or missing, all over the mask."
             )
-        if self.assumption is not None and bulges(maps.normals, maps.valid) == self.flip:
+        if self.assumption is not None and bulges(maps.normals, maps.valid) == bool(self.flip):
             maps.normals[...] *= MIRROR
             lights = lights * MIRROR
         height = None

@@ -7,9 +7,10 @@ import numpy as np
 from napari_intrinsic.progress import Progress, job
 from napari_intrinsic.stacks.arrays import ArrayLike, is_lazy
 from napari_intrinsic.stacks.axes import UNSET, ChannelAxis
-from napari_intrinsic.stereo.arguments import checked_plan, gathered
+from napari_intrinsic.stereo.arguments import checked_origin, checked_plan, gathered
 from napari_intrinsic.stereo.folders import FilePath
 from napari_intrinsic.stereo.photographs import Gamma
+from napari_intrinsic.stereo.plan import Plan
 from napari_intrinsic.stereo.result import StereoResult
 from napari_intrinsic.stereo.sphere import Circle, reflected_lights
 from napari_intrinsic.stereo.spool import Folder
@@ -104,29 +105,10 @@ def photometric_stereo(
     ((384, 384, 3), (384, 384, 3))
     """
     with job(workers=workers, progress=progress):
-        photographs, lights = gathered(
-            images,
-            lights,
-            channel_axis=channel_axis,
-            mask=mask,
-            dark=dark,
-            gamma=gamma,
-            sphere=sphere,
-        )
-        plan = checked_plan(
-            photographs,
-            lights,
-            strengths=strengths,
-            sphere=sphere,
-            method=method,
-            equal_lamps=equal_lamps,
-            equal_albedo=equal_albedo,
-            flip=flip,
-            height=height,
-            depth_edges=depth_edges,
-            spacing=spacing,
-            scratch=scratch,
-        )
+        photographs, lights = gathered(images, lights, channel_axis, mask, dark, gamma, sphere)
+        origin = checked_origin(photographs, lights, sphere, equal_lamps, equal_albedo, flip)
+        options = strengths, method, equal_albedo, flip, height, depth_edges, spacing, scratch
+        plan = checked_plan(Plan(photographs, origin, *options))
         if not is_lazy(images):
             return plan.result()
         from napari_intrinsic.stereo.lazy import lazy_result
@@ -162,5 +144,5 @@ def lights_from_sphere(
     """
     with job(workers=workers, progress=progress):
         # Any tone curve leaves a highlight where it is.
-        photographs, _ = gathered(images, None, channel_axis=channel_axis, gamma=1, sphere=sphere)
+        photographs, _ = gathered(images, None, channel_axis, gamma=1, sphere=sphere)
         return reflected_lights(photographs, Circle.of(sphere, photographs.plane_shape))

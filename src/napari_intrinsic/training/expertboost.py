@@ -230,7 +230,7 @@ class _Booster:
         expert = self._minimise(prototype, expert, _FIRST_NEWTON_STEPS if first else _NEWTON_STEPS)
 
         outputs = self.spare, self.misfits, self.totals
-        self._sweep(boost.admit_expert, *self._trial(prototype, expert), self.present, *outputs)
+        self._sweep(boost.admit_expert, self._trial(prototype, expert), self.present, *outputs)
         self.estimates, self.spare = self.spare, self.estimates
         return expert
 
@@ -256,9 +256,9 @@ class _Booster:
     def _sweep(self, kernel: boost.parallel, *arguments: object) -> None:
         kernel(len(self.bounds) - 1, self.bounds, self.samples, *arguments)
 
-    def _trial(self, prototype: np.ndarray, expert: np.ndarray) -> tuple[object, ...]:
-        gate = self.shares, self.settings.normalise
-        return prototype, expert.astype("f4"), *gate, self.estimates, self.targets, self.loss
+    def _trial(self, prototype: np.ndarray, expert: np.ndarray) -> boost.Trial:
+        state = self.shares, self.settings.normalise, self.estimates, self.targets, self.loss
+        return boost.Trial(prototype, expert.astype("f4"), *state)
 
     def _choose_samples(self, *, local: bool) -> None:
         """Mark the samples that the new expert is fitted to (2.6.2)."""
@@ -290,7 +290,7 @@ class _Booster:
         totals = np.zeros(len(self.bounds) - 1)
         partial = np.zeros((len(totals), terms, terms + outputs))
         trial = self._trial(prototype, expert)
-        self._sweep(boost.newton_terms, *trial, self.chosen, partial, totals)
+        self._sweep(boost.newton_terms, trial, self.chosen, partial, totals)
         moments = partial.sum(axis=0)
         hessian, gradient = moments[:, :terms], moments[:, terms:] + (self.ridge * expert).T
         hessian += np.diag(self.ridge + _DAMPING * hessian.diagonal() + 1e-30)

@@ -1,6 +1,5 @@
 """Train a model on the user's own images."""
 
-import logging
 import numbers
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
@@ -10,7 +9,7 @@ from itertools import chain
 
 import numpy as np
 
-from napari_intrinsic.errors import InputError
+from napari_intrinsic.errors import InputError, logger
 from napari_intrinsic.models import Model, ModelLike, resolve
 from napari_intrinsic.progress import Progress, job, span
 from napari_intrinsic.training import closed_loop
@@ -40,8 +39,6 @@ METHODS = ("cascade", "thesis", "retinex")
 _CHECKS = 15
 # Scoring stops at about these many pixels, or it would take longer than training.
 _HELD_OUT_PIXELS, _TRAINING_PIXELS, _SCORED_SIDE = 600_000, 200_000, 256
-
-logger = logging.getLogger("napari_intrinsic")
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,12 @@ from napari_intrinsic.files import find_images
 from napari_intrinsic.gui.layers.outputs import LayerSpec, Outcome, stretched
 from napari_intrinsic.gui.layers.overlays import Overlay, ShapesOverlay
 from napari_intrinsic.gui.layers.selection import Selection
-from napari_intrinsic.stereo.arguments import checked_plan
+from napari_intrinsic.stereo.arguments import checked_origin, checked_plan
 from napari_intrinsic.stereo.export import mesh_over, vertex_colours
 from napari_intrinsic.stereo.folders import usual_gamma
 from napari_intrinsic.stereo.light_files import read_light_file
 from napari_intrinsic.stereo.photographs import Gamma, Photographs
+from napari_intrinsic.stereo.plan import Plan
 from napari_intrinsic.stereo.result import StereoResult
 
 # napari prepares a mesh on the GUI thread.
@@ -53,21 +54,12 @@ def run(
         # napari stacks files in the natural order of their names.
         lights = read_light_file(lights).by_name()
     gamma = _usual_gamma(source) if gamma is None else gamma
-    plan = checked_plan(
-        Photographs.of(source.data, source.channel_axis, _drawn(mask), dark, gamma),
-        lights,
-        strengths=strengths,
-        sphere=_circle(sphere),
-        method=method,
-        equal_lamps=equal_lamps,
-        equal_albedo=_drawn(equal_albedo),
-        flip=flip,
-        height=True,
-        depth_edges=_drawn(depth_edges),
-        spacing=np.linalg.norm(source.placement.matrix[:-1, source.axes[-2:]], axis=0),
-        scratch=None,
-    )
-    surface = plan.result()
+    photographs = Photographs.of(source.data, source.channel_axis, _drawn(mask), dark, gamma)
+    points, edges = _drawn(equal_albedo), _drawn(depth_edges)
+    lights = checked_origin(photographs, lights, _circle(sphere), equal_lamps, points, flip)
+    spacing = np.linalg.norm(source.placement.matrix[:-1, source.axes[-2:]], axis=0)
+    plan = Plan(photographs, lights, strengths, method, points, flip, True, edges, spacing)
+    surface = checked_plan(plan).result()
     return Outcome(
         _images(source, surface, encoded=gamma != 1) + ([_mesh(source, surface)] if mesh else []),
         findings={

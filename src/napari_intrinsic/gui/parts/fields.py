@@ -89,6 +89,11 @@ class NumberField(LineEdit):
         )
 
 
+def dark_field() -> NumberField:
+    """Return the field for the camera's offset."""
+    return NumberField("0", label="Dark level", tooltip="What the camera records with no light.")
+
+
 class ModelChoice:
     """Shipped models in the user's words, those just trained, and any model file.
 

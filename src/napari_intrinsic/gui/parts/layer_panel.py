@@ -145,9 +145,7 @@ class LayerPanel(Panel):
         # The layer may have been given other data since it was chosen.
         self.source_changed()
         dims, level = self.viewer.dims, self.level.value
-        arguments = self.settings() | {"level": level}
-        if self.mask.value is not None:
-            arguments["mask"] = self.mask.value
+        arguments: dict[str, Any] = {}
         shown = displayed_axes(layer, dims)
         if preview:
             region = region_on_screen(layer, dims, level, _LONGEST_PREVIEW_SIDE)
@@ -157,9 +155,16 @@ class LayerPanel(Panel):
             )
         elif layer.ndim > 2 and self.planes.value == "plane" and not self.needs_whole_stack:
             arguments["region"] = plane_on_screen(layer, dims, level)
-        if shown != (layer.ndim - 2, layer.ndim - 1):
-            arguments["plane_axes"] = shown
-        return Request.of(layer, self.task, **arguments)
+        return self.request_on(shown, **arguments)
+
+    def request_on(self, plane: tuple[int, ...], **arguments: Any) -> Request:
+        """Return a run with the controls' settings, whose plane lies along these axes."""
+        layer = self.source()
+        if self.mask.value is not None:
+            arguments["mask"] = self.mask.value
+        if plane != (layer.ndim - 2, layer.ndim - 1):
+            arguments["plane_axes"] = plane
+        return Request.of(layer, self.task, level=self.level.value, **self.settings(), **arguments)
 
     def run(self) -> None:
         """Start on the chosen planes."""

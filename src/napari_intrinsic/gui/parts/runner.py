@@ -10,11 +10,10 @@ from typing import Any
 
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 
+from napari_intrinsic.errors import logger
 from napari_intrinsic.progress import job
 
 _POLL_MILLISECONDS = 25
-
-logger = logging.getLogger("napari_intrinsic")
 
 
 @dataclass

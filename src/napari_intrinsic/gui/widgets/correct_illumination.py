@@ -8,7 +8,7 @@ from napari.layers import Image
 
 from napari_intrinsic.gui.layers.outputs import Outcome
 from napari_intrinsic.gui.layers.selection import axis_name, displayed_axes
-from napari_intrinsic.gui.parts.fields import Choice, LayerChoice, ModelChoice, NumberField
+from napari_intrinsic.gui.parts.fields import Choice, LayerChoice, ModelChoice, dark_field
 from napari_intrinsic.gui.parts.layer_panel import LayerPanel
 from napari_intrinsic.gui.parts.plot import LinePlot
 from napari_intrinsic.gui.scripting import Request
@@ -28,9 +28,7 @@ class CorrectIlluminationWidget(LayerPanel):
             tooltip="Planes that share a field keep their differences in brightness.\n"
             "Each fluorescence channel needs its own.",
         )
-        self.dark = NumberField(
-            "0", label="Dark level", tooltip="The value that the camera records with no light."
-        )
+        self.dark = dark_field()
         self.dark_frame = LayerChoice(
             self.viewer,
             Image,

@@ -15,7 +15,7 @@ from napari_intrinsic.gui.parts.fields import (
     LayerChoice,
     ModelChoice,
     NoiseFields,
-    NumberField,
+    dark_field,
     side_by_side,
 )
 from napari_intrinsic.gui.parts.layer_panel import LayerPanel
@@ -61,9 +61,7 @@ class DecomposeWidget(LayerPanel):
         self.known = NoiseFields()
         self.sigma = self.known.sigma
         self.noise.changed.connect(lambda noise: setattr(self.sigma, "enabled", noise == "auto"))
-        self.dark = NumberField(
-            "0", label="Dark level", tooltip="The value that the camera records with no light."
-        )
+        self.dark = dark_field()
         self.norm = Choice(
             label="Fit",
             choices=[("Least squares (L2)", "l2"), ("Least absolute (L1)", "l1")],

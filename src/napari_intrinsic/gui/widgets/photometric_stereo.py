@@ -17,8 +17,8 @@ from napari_intrinsic.gui.layers.shown import results_of, show_results
 from napari_intrinsic.gui.parts.fields import (
     Choice,
     LayerChoice,
-    NumberField,
     chosen_path,
+    dark_field,
     form,
     side_by_side,
 )
@@ -104,9 +104,7 @@ class PhotometricStereoWidget(LayerPanel):
             + [(f"Gamma {gamma}", gamma) for gamma in (1.8, 2.2)],
             tooltip="Stereo needs values in proportion to the light, so a tone curve is undone.",
         )
-        self.dark = NumberField(
-            "0", label="Dark level", tooltip="The value that the camera records with no lamp on."
-        )
+        self.dark = dark_field()
         self.method = Choice(
             label="Fit",
             choices=[("Robust", "robust"), ("Least squares", "least-squares")],
@@ -208,12 +206,7 @@ class PhotometricStereoWidget(LayerPanel):
         region[light] = slice(None)
         for axis in set(others) - set(plane):
             region[axis] = int(position[axis])
-        arguments = self.settings() | {"level": whole.source.level, "region": tuple(region)}
-        if self.mask.value is not None:
-            arguments["mask"] = self.mask.value
-        if plane != (layer.ndim - 2, layer.ndim - 1):
-            arguments["plane_axes"] = plane
-        return Request.of(layer, self.task, **arguments)
+        return self.request_on(plane, region=tuple(region))
 
     def finished(self, request: Request, outcome: Outcome) -> None:
         """Plot the lights, and relight the new surface if the old one was being relit."""

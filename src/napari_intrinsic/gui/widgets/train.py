@@ -1,7 +1,6 @@
 """The "Train model" widget."""
 
 import os
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -114,7 +113,7 @@ class TrainWidget(Panel):
             raise InputError("A model is being trained. Press Stop or Cancel first.")
         read_pairs = self.pairs.reader()
         states: list[TrainingState] = []
-        options = {
+        options: dict[str, Any] = {
             "task": self._task,
             "start": None if self.start.value == _AFRESH else self.start.value,
             "held_out": self.held_out.value / 100,
@@ -126,7 +125,9 @@ class TrainWidget(Panel):
         if self._task == "surface":
             options["truth"] = self.goal.value
         destination = self._checked_destination()
-        self.runner.start(partial(_train, read_pairs, options), partial(self._keep, destination))
+        self.runner.start(
+            lambda: ni.train(read_pairs(), **options), partial(self._keep, destination)
+        )
         self._states, self._destination = states, destination
         self.stop_button.enabled = True
         self.plot.set_curves({})
@@ -209,10 +210,6 @@ class TrainWidget(Panel):
         )
         self.viewer.reset_view()
         self.say("The most trusted prototype is at the top left.")
-
-
-def _train(read_pairs: Callable[[], Any], options: dict[str, Any]) -> "Model":
-    return ni.train(read_pairs(), **options)
 
 
 def _sheet(model: Any) -> tuple[NDArray, str]:
