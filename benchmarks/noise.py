@@ -191,7 +191,7 @@ def stripes(folder: Path, peers: bool, every: int) -> None:
 def light(folder: Path, peers: bool, every: int) -> None:
     """Measure the change, in per cent, of the light within six pixels of cells and of spots."""
     rng, rows = np.random.default_rng(0), []
-    distance = np.hypot(*np.indices((512, 512)) % 43 - 21)
+    distance = np.hypot(*np.indices((1720, 1720)) % 43 - 21)
     shapes = {
         "Cells": (ndimage.gaussian_filter(1.0 * (distance < 8), 1), 8),
         "Spots": (np.exp(-0.5 * (distance / 1.3) ** 2), 3),

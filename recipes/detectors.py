@@ -3,11 +3,12 @@
 import io
 
 import numpy as np
-from clean_images import CleanImages, blobs, pebbles, resized, spots
+from clean_images import CleanImages, blobs, drawing, pebbles, resized, spots
 from PIL import Image
 from scipy import fft, ndimage
 from scipy.special import ndtr
 
+from napari_intrinsic.noise.clipping import overshoot
 from napari_intrinsic.synthetic.camera import encode_srgb
 from napari_intrinsic.synthetic.grain import correlated_noise
 from napari_intrinsic.synthetic.patterns import Rng, fractal, log_uniform
@@ -21,14 +22,10 @@ def _with_mean(exposures: np.ndarray, mean: np.ndarray) -> np.ndarray:
     return np.concatenate([exposures, mean[np.newaxis]], dtype=np.float32)
 
 
-def _overshoot(z: np.ndarray) -> np.ndarray:
-    return z * ndtr(z) + np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi)
-
-
 def _clipped(shots: np.ndarray, sigma: np.ndarray | float, low: float, high: float) -> np.ndarray:
     """Clip Gaussian noise, and move the mean to match."""
     mean = shots[2].astype(float)
-    mean = low + sigma * (_overshoot((mean - low) / sigma) - _overshoot((mean - high) / sigma))
+    mean = low + sigma * (overshoot((mean - low) / sigma) - overshoot((mean - high) / sigma))
     return _with_mean(shots[:2].clip(low, high), mean)
 
 
@@ -169,7 +166,7 @@ def tomograph(rng: Rng, scene: np.ndarray) -> np.ndarray:
     return _with_mean(scene + noise, scene) * inside
 
 
-def camera(rng: Rng, picture: np.ndarray) -> np.ndarray:
+def camera(rng: Rng, picture: np.ndarray, blotchy: bool = False) -> np.ndarray:
     """Photograph an sRGB picture through a Bayer sensor and a phone's or camera's processing."""
     side = picture.shape[-1]
     linear = ndimage.gaussian_filter(
@@ -184,7 +181,7 @@ def camera(rng: Rng, picture: np.ndarray) -> np.ndarray:
     balance = np.array([rng.uniform(1.4, 2.4), 1, rng.uniform(1.3, 2.3)])[:, None, None]
     raw = np.tensordot(np.linalg.inv(mixing), linear, 1) / balance * log_uniform(rng, 0.15, 1.2)
     sites = np.tile([[0, 1], [1, 2]], (side // 2, side // 2)) == np.arange(3)[:, None, None]
-    mosaic, finished = (raw * sites).sum(axis=0), rng.random() < 0.6
+    mosaic, finished = (raw * sites).sum(axis=0), rng.random() < 0.6 or blotchy
     shot = log_uniform(rng, 2e-4, 5e-3) if finished else log_uniform(rng, 1.5e-4, 1.2e-2)
     sigma = np.sqrt(shot * mosaic.clip(0) + (shot * log_uniform(rng, 0.3, 3)) ** 2)
     sensed = np.concatenate([mosaic + sigma * _normal(rng, mosaic), mosaic[np.newaxis]])
@@ -205,13 +202,18 @@ def camera(rng: Rng, picture: np.ndarray) -> np.ndarray:
     red, blue = (green + spread((total - green) * sites[at], square) for at in (0, 2))
     linear = np.einsum("ij,jn...->ni...", mixing, [red, green, blue])
     shots = 255 * encode_srgb(linear.clip(0, 1)).astype(np.float32)
-    if (
-        finished
-    ):  # The camera smooths the noise, most of all in colour, then sharpens and compresses.
+    if finished:
+        # The camera smooths the noise, most of all in colour, then sharpens and compresses.
         grey = shots.mean(axis=1, keepdims=True)
         colour = ndimage.gaussian_filter(shots - grey, log_uniform(rng, 0.7, 4), axes=(2, 3))
         noise = grey - grey[2]
         smooth = ndimage.gaussian_filter(noise, rng.uniform(0.5, 1.5), axes=(2, 3))
+        if blotchy:  # Stronger smoothing, which spares edges and leaves the coarse noise.
+            smooth = (smooth + ndimage.gaussian_filter(noise, rng.uniform(1, 3), axes=(2, 3))) / 2
+            smooth += rng.uniform(0, 1) * ndimage.gaussian_filter(noise, 4, axes=(2, 3))
+            slope = ndimage.gaussian_gradient_magnitude(grey[2], 1.5, axes=(1, 2))
+            smooth += rng.uniform(0, 0.8) * slope / (slope + 4) * (noise - smooth)
+            noise = (noise + smooth) / 2
         grey = grey[2] + smooth + rng.uniform(0, 0.8) * (noise - smooth)
         grey += rng.uniform(0, 1.2) * (grey - ndimage.gaussian_filter(grey, 1, axes=(2, 3)))
         shots = (grey + colour).clip(0, 255)
@@ -226,10 +228,10 @@ DETECTORS = {noiseless: 0.07, gaussian: 0.2, counter: 0.38, displayed: 0.11, enl
 DETECTORS |= {deconvolved: 0.04, speckle: 0.06, tomograph: 0.05}
 
 
-def _snapshot(images: CleanImages, rng: Rng, size: int) -> np.ndarray:
+def _snapshot(images: CleanImages, rng: Rng, size: int, blotchy: bool = False) -> np.ndarray:
     zoom = rng.choice([1, 2, 4])  # At a camera's full resolution, a crop holds few edges.
     picture = resized(images.photograph(rng, size // zoom, colour=True), zoom)
-    shots = camera(rng, np.moveaxis(picture, -1, 0) / 255)
+    shots = camera(rng, np.moveaxis(picture, -1, 0) / 255, blotchy)
     return shots.mean(axis=1, keepdims=True) if rng.random() < 0.06 else shots
 
 
@@ -356,3 +358,75 @@ def processed_exposures(images: CleanImages, rng: Rng) -> tuple[np.ndarray, str]
         shots[:2] = shots[:2].round() if rng.random() < 0.5 else shots[:2]
         return shots, "gaussian"
     return hard_exposures(images, rng)
+
+
+def binned_texture(images: CleanImages, rng: Rng, size: int) -> np.ndarray:
+    """Return a texture with detail up to the last pixel, as binning leaves it, from 0 to 1."""
+    factor = int(rng.choice([2, 2, 3, 4] if size < 100 else [2, 2, 3]))
+    scene = (pebbles, pebbles, images.texture)[rng.integers(3)](rng, size * factor)
+    scene = ndimage.gaussian_filter(scene, rng.uniform(0, 0.5) * factor)
+    scene = scene.reshape(size, factor, size, factor).mean(axis=(1, 3))
+    return (scene - scene.min()) / (np.ptp(scene) or 1)
+
+
+def ambiguous_exposures(images: CleanImages, rng: Rng) -> tuple[np.ndarray, str]:
+    """Record a texture that looks like noise, or noise that looks like a texture."""
+    size, kind = int(rng.choice([176, 192, 256])), rng.random()
+    if kind < 0.4:
+        scene = binned_texture(images, rng, int(rng.choice([64, 96, 128])))[np.newaxis] + 0.1
+        sigma = log_uniform(rng, 0.002, 0.1)
+        if rng.random() < 0.3:
+            return counter(rng, scene, 0.5 / sigma**2), "counter"
+        return _with_mean(scene + sigma * _normal(rng, scene), scene), "gaussian"
+    if kind < 0.65:
+        return _snapshot(images, rng, size, blotchy=True), "camera"
+    scene = (images.micrograph, images.scene)[rng.integers(2)](rng, size)[np.newaxis]
+    scene = (scene - scene.min()) / (np.ptp(scene) or 1)
+    shots = (band_limited, demosaiced)[rng.integers(2)](rng, scene)
+    noise = shots[:2] - shots[2]
+    noise += rng.uniform(0, 1.2) * ndimage.gaussian_filter(noise, rng.uniform(1.2, 3), axes=(2, 3))
+    return _with_mean(np.rint(shots[2] + noise), shots[2]), "demosaiced"
+
+
+def compressed(images: CleanImages, rng: Rng, size: int) -> np.ndarray:
+    """Return a camera's JPEG at a high ISO: crisp grain in the brightness, blotches in colour."""
+    zoom = rng.choice([1, 2, 2, 4])
+    picture = np.moveaxis(resized(images.photograph(rng, size // zoom, colour=True), zoom), -1, 0)
+    if rng.random() < 0.3:  # Print or plastic, whose edges are sharp and whose areas are plain.
+        mark = (drawing, blobs)[rng.integers(2)](rng, size)
+        mark = ndimage.gaussian_filter(
+            (mark - mark.min()) / (np.ptp(mark) or 1), rng.uniform(0.7, 2)
+        )
+        picture = ndimage.gaussian_filter(picture, 12, axes=(1, 2))
+        picture = picture + mark * (rng.uniform(0, 255) + rng.normal(0, 25, (3, 1, 1)) - picture)
+    picture = ndimage.gaussian_filter(picture, rng.uniform(0, 1.5), axes=(1, 2))
+    picture = picture.clip(0, 255) * rng.choice([1, 1, rng.uniform(0.25, 1)])
+    white = _normal(rng, picture[:1])
+    grain = sum(
+        weight * width * ndimage.gaussian_filter(white, width, axes=(2, 3))
+        for weight, width in zip(
+            rng.dirichlet([3, 1.5, 0.4]), rng.uniform(0.8, 1.25, 3) * [0.55, 1.1, 2.5], strict=True
+        )
+    )
+    blotches = ndimage.gaussian_filter(_normal(rng, picture), log_uniform(rng, 1.2, 4), axes=(2, 3))
+    blotches -= blotches.mean(axis=1, keepdims=True)
+    noise = grain / grain.std() + rng.uniform(0.25, 0.9) * blotches / blotches.std()
+    level = picture.mean(axis=0) / 255
+    sigma = log_uniform(rng, 2, 8) * np.exp(
+        -np.square(level - rng.uniform(0, 0.5)) * rng.uniform(0, 3)
+    )
+    shots = _with_mean(picture + sigma * noise, picture)
+    quality = rng.choice([75, 75, rng.integers(65, 97)])
+    return np.array([_jpeg(one, quality) for one in shots], np.float32)
+
+
+def grainy_exposures(images: CleanImages, rng: Rng) -> tuple[np.ndarray, str]:
+    """Record the grain of a camera, or that of a busy texture, which is part of the picture."""
+    if rng.random() < 0.55:
+        return compressed(images, rng, int(rng.choice([192, 256, 256]))), "camera"
+    size = int(rng.choice([96, 128, 176]))
+    scene = binned_texture(images, rng, size) if rng.random() < 0.6 else pebbles(rng, size)
+    grain = ndimage.gaussian_filter(rng.standard_normal(scene.shape), rng.uniform(0.45, 0.9))
+    grain *= rng.uniform(0, 0.9) * np.median(np.abs(np.diff(scene))) / grain.std()
+    scene = ((scene + grain) / (scene.std() or 1))[np.newaxis]
+    return _with_mean(scene + log_uniform(rng, 0.02, 0.6) * _normal(rng, scene), scene), "gaussian"

@@ -1,17 +1,17 @@
 """Rebuild the two shipped denoising cascades, after ``noise_level.py``, in this order.
 
 python recipes/noise.py DATA SCENES noise START
-python recipes/noise.py DATA SCENES noise-chroma START
 python recipes/noise.py DATA SCENES polish START
+python recipes/noise.py DATA SCENES noise-colour START
 
-START is the folder ``models/data`` of version 0.1.0. Its cascades for even Gaussian noise are
-given a map of the noise, and then learn from scenes as `denoise` itself would prepare them.
-The polish of the grey one leaves out hot pixels and adds stars, which it would else confuse.
+START is the folder ``models/data`` of commit 548ff4b, whose cascades are trained on. They learn
+from scenes as `denoise` itself would prepare them. The polish of the grey one evens out the pull of
+its examples, and guards only the light of objects that stand alone.
 """
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -19,28 +19,57 @@ from typing import NamedTuple
 
 import numpy as np
 from clean_images import SOURCES, CleanImages, drawing
-from noise_level import FILES, FIRST, read_scenes
+from noise_level import RECORDERS, read_scenes
 from scipy import ndimage
 
 from napari_intrinsic.engine.bands import WHITE, band_conditions
-from napari_intrinsic.engine.experts import Mixture, window
+from napari_intrinsic.engine.experts import TABLES, window
 from napari_intrinsic.models import Model, load_model
 from napari_intrinsic.models.shipped import FOLDER, shipped_model
 from napari_intrinsic.noise.colours import to_opponent
+from napari_intrinsic.noise.curve import NoiseCurve
 from napari_intrinsic.noise.estimate import Law, assemble, evaluate
 from napari_intrinsic.noise.observation import observations
 from napari_intrinsic.noise.profile import NoiseProfile
 from napari_intrinsic.noise.removal import cooled
 from napari_intrinsic.progress import job
 from napari_intrinsic.synthetic.patterns import Rng, log_uniform
-from napari_intrinsic.training.closed_loop import Example, Step, fit, squared_error
+from napari_intrinsic.training.closed_loop import (
+    Example,
+    Step,
+    fit,
+    squared_error,
+    zero_mean_filters,
+)
+from napari_intrinsic.training.fresh import fresh_stage
 
 CROP = 96
 VALID = np.ones((CROP, CROP), bool)
 EVEN = np.array([np.ones((CROP, CROP)), np.zeros((CROP, CROP))], np.float32)
-STEPS = {"noise": 24_000, "noise-chroma": 3_000, "polish": 3_600}
-SCENE_FILES = {"noise": range(30), "noise-chroma": range(FILES), "polish": range(30, 42)}
-LIGHT = 8.0  # The weight of a bias in the light of objects, beside that of the squared error.
+STEPS = {"noise": 36_000, "polish": 9_000, "noise-colour": 6_000}
+SCENE_FILES = {
+    "polish": [*range(14), *range(57, 70)],
+    "noise": [*range(16, 50), 57],
+    "noise-colour": [*range(24), *range(48, len(RECORDERS))],
+}
+LIGHT = 25.0  # The weight of a change in the light around objects, beside the squared error's.
+APERTURE = 13
+PULL = 2.5  # A photograph's gradient is about so many times shorter than another scene's.
+
+
+class Photograph(Example):
+    """An example of a photograph under white noise."""
+
+
+class Specimen(Example):
+    """An example in which the light of objects will be measured."""
+
+
+@dataclass(frozen=True)
+class Colour(Example):
+    """An example of the brightness and the chroma, whose `sigmas` weigh their errors."""
+
+    sigmas: np.ndarray | None = None
 
 
 class Measured(NamedTuple):
@@ -49,13 +78,13 @@ class Measured(NamedTuple):
     noisy: np.ndarray
     clean: np.ndarray
     profile: NoiseProfile
+    kind: type[Example]
 
 
-def measured_scenes(folder: Path, rng: Rng, name: str) -> list[Measured]:
+def measured_scenes(folder: Path, rng: Rng, name: str, estimator: Model) -> list[Measured]:
     """Give most scenes the estimator's profile, errors and all, and some their true one."""
-    estimator = load_model(folder / FIRST)
-    found, scenes, colour = [], read_scenes(folder, SCENE_FILES[name]), name == "noise-chroma"
-    scenes = (one for one in scenes if name != "polish" or one.detector != "hot")
+    found, scenes, colour = [], read_scenes(folder, SCENE_FILES[name]), name == "noise-colour"
+    scenes = (one for one in scenes if one.detector != "hot")  # Else it erases stars.
     scenes = (one for one in scenes if one.noisy.shape[-1] >= CROP and (one.joint or not colour))
     while batch := list(islice(scenes, 256)):
         features = [evidence.features for scene in batch for evidence in scene.evidence]
@@ -67,31 +96,34 @@ def measured_scenes(folder: Path, rng: Rng, name: str) -> list[Measured]:
             )
             pixels = scene.noisy[:, ::8, ::8].reshape(len(scene.noisy), -1).T
             if (profile := assemble(laws, scene.joint, scene.limits, pixels)).sigma:
-                found.append(Measured(cooled(scene.noisy, profile), scene.clean, profile))
+                kind = Example if scene.joint or scene.detector == "gaussian" else Specimen
+                found.append(Measured(cooled(scene.noisy, profile), scene.clean, profile, kind))
     return found
 
 
-def scene_examples(scenes: list[Measured], rng: Rng) -> list[Example]:
-    """Crop a scene, and return an example for each colour, or for its brightness and chroma."""
-    noisy, clean, profile = scenes[rng.integers(len(scenes))]
-    top, left = rng.integers(noisy.shape[-1] - CROP + 1, size=2)
+def cropped(scenes: list[Measured], rng: Rng) -> Measured:
+    """Crop and flip a scene."""
+    scene = scenes[rng.integers(len(scenes))]
+    top, left = rng.integers(scene.noisy.shape[-1] - CROP + 1, size=2)
+    down, across = rng.choice([-1, 1], 2)
     noisy, clean = (
-        planes[:, top : top + CROP, left : left + CROP][:, ::down, ::across]
-        for down, across in [rng.choice([-1, 1], 2)]
-        for planes in (noisy, clean)
+        planes[:, top : top + CROP, left : left + CROP][:, ::down, ::across] for planes in scene[:2]
     )
-    truths = np.split(to_opponent(clean), [1]) if profile.joint else clean[:, np.newaxis]
-    return [
-        Example(seen.observed, seen.scaled(truths[at]), VALID, seen.conditions)
-        for at, seen in observations(noisy, profile).items()
-    ]
+    return scene._replace(noisy=noisy, clean=clean)
 
 
-def white_example(truth: np.ndarray, rng: Rng) -> Example:
+def scene_example(scene: Measured) -> Example:
+    """Return the example for the first colour that has noise, or for the brightness."""
+    at, seen = next(iter(observations(scene.noisy, scene.profile).items()))
+    truth = (to_opponent(scene.clean) if scene.profile.joint else scene.clean)[at : at + 1]
+    return scene.kind(seen.observed, seen.scaled(truth), VALID, seen.conditions)
+
+
+def white_example(truth: np.ndarray, rng: Rng, kind: type[Example] = Example) -> Example:
     """Add unit white noise to planes."""
     truth = (truth - truth.mean(axis=(1, 2), keepdims=True)).astype(np.float32)
     noisy = truth + rng.standard_normal(truth.shape, np.float32)
-    return Example(np.concatenate([noisy, EVEN]), truth, VALID, band_conditions(WHITE))
+    return kind(np.concatenate([noisy, EVEN]), truth, VALID, band_conditions(WHITE))
 
 
 def tall_edges(images: CleanImages, rng: Rng) -> np.ndarray:
@@ -104,111 +136,150 @@ def tall_edges(images: CleanImages, rng: Rng) -> np.ndarray:
     return scene / (np.ptp(scene) or 1) * log_uniform(rng, 50, 3e4)
 
 
+def stars(images: CleanImages, rng: Rng) -> np.ndarray:
+    """Draw stars, in units of σ, on a scene. Many are of about a pixel, and look like hot ones."""
+    points = rng.lognormal(0, 1, VALID.shape) * (
+        rng.random(VALID.shape) < log_uniform(rng, 5e-4, 0.01)
+    )
+    width = rng.uniform(0.3, 0.7) if rng.random() < 0.65 else rng.uniform(0.7, 2)
+    spots = ndimage.gaussian_filter(points, width) * log_uniform(rng, 20, 3000)
+    return spots + images.scene(rng, CROP) * log_uniform(rng, 0.3, 30)
+
+
 def grey_example(images: CleanImages, scenes: list[Measured], rng: Rng) -> Example:
-    """Draw a simulated scene, or tall edges or a photograph under a known σ."""
-    if (kind := rng.random()) < 0.52:
-        return scene_examples(scenes, rng)[0]
+    """Draw a simulated scene; or stars, tall edges or a photograph under a known σ."""
+    if (kind := rng.random()) < 0.47:
+        return scene_example(cropped(scenes, rng))
+    if kind < 0.54:
+        return white_example(stars(images, rng)[np.newaxis], rng, Specimen)
     if kind < 0.58:
         return white_example(tall_edges(images, rng)[np.newaxis], rng)
-    return white_example(images.photograph(rng, CROP)[np.newaxis] / log_uniform(rng, 12, 55), rng)
+    picture = images.photograph(rng, CROP)[np.newaxis]
+    return white_example(picture / log_uniform(rng, 12, 55), rng, Photograph)
 
 
-def polishing_example(images: CleanImages, scenes: list[Measured], rng: Rng) -> Example:
-    """Draw a `grey_example`, or stars of about a pixel on a scene."""
-    if rng.random() > 0.12:
-        return grey_example(images, scenes, rng)
-    points = (rng.random(VALID.shape) < log_uniform(rng, 5e-4, 0.01)) * rng.lognormal(
-        0, 1, VALID.shape
-    )
-    stars = ndimage.gaussian_filter(points, rng.uniform(0.3, 0.7)) * log_uniform(rng, 10, 3000)
-    return white_example(
-        (stars + images.scene(rng, CROP) * log_uniform(rng, 1, 30))[np.newaxis], rng
-    )
-
-
-def chroma_example(images: CleanImages, scenes: list[Measured], grey: Model, rng: Rng) -> Example:
+def colour_example(images: CleanImages, scenes: list[Measured], grey: Model, rng: Rng) -> Example:
     """Draw a colour crop, and clean its brightness with the `grey` model."""
-    if (kind := rng.random()) < 0.6:
-        bright, chroma = scene_examples(scenes, rng)
+    if (kind := rng.random()) < 0.72:
+        noisy, clean, profile, _ = cropped(scenes, rng)
     else:
         clean = images.photograph(rng, CROP, colour=True)[..., rng.permutation(3)].T
-        if kind < 0.65:
+        if kind < 0.75:
             clean = 20 * np.array([tall_edges(images, rng) for _ in range(3)])
-        if kind > 0.93:  # Stains whose channels have little in common.
+        if kind > 0.96:  # Stains whose channels have little in common.
             clean = np.array(
                 [images.scene(rng, CROP) * log_uniform(rng, 10, 250) for _ in range(3)]
             )
-        truth = to_opponent(clean) / log_uniform(rng, 6, 55)
-        bright, chroma = white_example(truth[:1], rng), white_example(truth[1:], rng)
-    guide, _ = grey.predict(bright.observed, VALID, bright.conditions)
-    return replace(
-        chroma, observed=np.concatenate([chroma.observed[:2], guide, chroma.observed[2:]])
+        clean = ((clean - clean.mean()) / log_uniform(rng, 6, 55)).astype(np.float32)
+        noisy = clean + rng.standard_normal(clean.shape, np.float32)
+        profile = NoiseProfile(1, (NoiseCurve(),) * 3, (WHITE,) * 3, joint=True)
+    brightness, chroma = observations(noisy, profile).values()
+    guide, _ = grey.predict(brightness.observed, VALID, brightness.conditions)
+    seen = chroma.guided(brightness, guide)
+    return Colour(
+        seen.observed, seen.scaled(to_opponent(clean)), VALID, seen.conditions, seen.sigmas
     )
 
 
-def log_error(estimate: np.ndarray, example: Example) -> tuple[float, np.ndarray]:
+def light_error(estimate: np.ndarray, example: Example, polish: bool) -> tuple[float, np.ndarray]:
+    """Score the change of the light in apertures around objects.
+
+    Least squares alone smears a part of a dim object's light over the background. Held to the
+    truth's sums and not the input's, the model would inflate objects to make up for unseen ones.
+    """
+    truth, noisy, sigma = example.truth[0], example.observed[0], example.observed[-2]
+    detail = ndimage.uniform_filter(truth, 3) - ndimage.uniform_filter(truth, 15) > 0.5 * sigma
+    weight = ndimage.maximum_filter(detail, 3) * np.float32(LIGHT / CROP**2)
+    if polish:
+        # In a crowd the sums hold anyway, and under coarse noise they are not worth keeping.
+        weight *= ndimage.uniform_filter(np.float32(detail), 33) < 0.13
+        weight *= 2 * np.exp(-4 * max(example.conditions[-1], 0))
+    error, gradient = 0.0, np.zeros_like(estimate)
+    for side in (APERTURE, APERTURE + 6)[: 1 + polish]:
+        summed = partial(ndimage.uniform_filter, size=side, mode="constant")
+        change, own = summed(estimate[0] - noisy), weight * (side / APERTURE) ** 4 / (1 + polish)
+        error += float(np.sum(own * change**2))
+        gradient[0] += 2 * summed(own * change)
+    return error, gradient
+
+
+def log_error(estimate: np.ndarray, example: Example, polish: bool) -> tuple[float, np.ndarray]:
     """Score linear values like PSNR, so that easy and hard crops count nearly alike."""
     error, gradient = squared_error(estimate, example)
-    if not np.array_equal(example.observed[-2:], EVEN):
-        # Least squares alone lets small objects lose or gain a few per cent of their light.
-        detail = example.truth[0] - ndimage.uniform_filter(example.truth[0], 15)
-        near = ndimage.maximum_filter(detail > example.observed[-2], 13) / np.float32(CROP**2)
-        bias = float(np.sum(near * (estimate[0] - example.truth[0])))
-        error += LIGHT * bias**2 / (share := float(near.sum()) + 0.02)
-        gradient[0] += 2 * LIGHT * bias / share * near
+    if isinstance(example, Colour):
+        gradient *= np.square(example.sigmas) / np.square(example.sigmas).mean()
+        error = float(np.vdot(gradient, estimate - example.truth)) / 2
+    if isinstance(example, Specimen):
+        change, slope = light_error(estimate, example, polish)
+        error, gradient = error + change, gradient + slope
     floor = 0.05 * float(np.square(example.observed[-2]).mean())
-    return float(np.log(error / floor + 1)), gradient / (error + floor)
+    pull = PULL if polish and isinstance(example, Photograph) else 1
+    return pull * float(np.log(error / floor + 1)), pull * gradient / (error + floor)
 
 
-def with_noise_map(model: Model, features: str) -> Model:
-    """Make room for the two maps after the features. In even Gaussian noise little changes."""
-    first = min(model.conditions)
+def deepened(model: Model, *places: int) -> Model:
+    """Put before some stages a copy that at first does little."""
+    stages = list(model.stages)
+    for at in sorted(places, reverse=True):
+        stages.insert(at, replace(stages[at], readout=0.05 * stages[at].readout))
+    return replace(model, stages=tuple(stages))
 
-    def moved(table: np.ndarray) -> np.ndarray:
-        return table + np.outer(table[:, 0] >= first, [2, 0, 0])
 
-    def adapted(stage: Mixture) -> Mixture:
-        return replace(
-            stage,
-            taps=moved(stage.taps),
-            context=np.concatenate([moved(stage.context), window([first + 1])]),
-            targets=moved(stage.targets),
-            gate=np.insert(stage.gate, -1, 0, axis=1),
-            noise=first,
-            linear=int(np.isin(stage.targets[:, 0], model.values).sum()),
+def with_brightness(chroma: Model, grey: Model, rng: Rng) -> Model:
+    """Follow a cascade for the chroma with stages for the brightness, on the grey one's filters."""
+    clean, noisy, noise = range(16, 20), range(20, 24), 24
+    conditions, hidden = range(26, 39), range(39, 47)
+    places = np.r_[:20, noise:32, hidden]
+    stages = []
+    for stage in chroma.stages:
+        tables = {name: getattr(stage, name) for name in TABLES}
+        moved = {name: np.c_[places[table[:, 0]], table[:, 1:]] for name, table in tables.items()}
+        stages.append(replace(stage, noise=noise, **moved))
+    for level in (2, 1, 0):
+        filters = next(stage.filters for stage in grey.stages[::-1] if stage.level == level)
+        stage = fresh_stage(
+            rng,
+            taps=np.concatenate([window([*clean, *noisy], 1), window(range(16))]),
+            context=np.concatenate([window([noise + 1, *conditions]), window(hidden, 1)]),
+            targets=window(clean, 1),
+            hidden=hidden if level else (),
+            filters=np.pad(filters, [(0, 0), (0, 16)]),
+            experts=64,
+            gates=8,
+            level=level,
         )
-
-    stages, conditions = tuple(map(adapted, model.stages)), [c + 2 for c in model.conditions]
-    return replace(model, features=features, stages=stages, conditions=conditions, noise_map=True)
-
-
-def deepened(model: Model) -> Model:
-    """Add two cheap stages that look twice as far, since few photons need wide averages."""
-    *before, last = [at for at, stage in enumerate(model.stages) if stage.level == 2]
-    quiet = replace(model.stages[last], readout=0.05 * model.stages[last].readout)
-    stages = (*model.stages[: before[0] + 1], replace(quiet, level=3), quiet, *model.stages[last:])
-    return replace(model, stages=stages)
+        stages.append(replace(stage, readout=0.3 * stage.readout, noise=noise, linear=36))
+    groups = (*chroma.offset_groups[:2], (*clean, *noisy))
+    changes = {
+        "values": (*clean, *chroma.values),
+        "conditions": conditions,
+        "offset_groups": groups,
+    }
+    return zero_mean_filters(replace(chroma, stages=stages, **changes))
 
 
 def training(options: argparse.Namespace) -> Iterator[Step]:
-    """Train one of the two models."""
+    """Run one of the three parts."""
     images, name = CleanImages(options.data), options.name
-    scenes = measured_scenes(options.scenes, np.random.default_rng(options.seed), name)
-    if name == "polish":
-        model, draw = shipped_model("noise"), partial(polishing_example, images, scenes)
-    elif name == "noise-chroma":
-        model = with_noise_map(
-            load_model(options.start / f"{name}.npz"), "unshuffle.chroma_and_noise"
-        )
-        draw = partial(chroma_example, images, scenes, shipped_model("noise"))
+    grey, rng = load_model(options.start / "noise.npz"), np.random.default_rng(options.seed)
+    estimator = load_model((options.start if name == "noise" else FOLDER) / "noise-level.npz")
+    scenes = measured_scenes(options.scenes, rng, name, estimator)
+    if name == "noise-colour":
+        model = with_brightness(load_model(options.start / "noise-chroma.npz"), grey, rng)
+        draw = partial(colour_example, images, scenes, shipped_model("noise"))
     else:
-        model = with_noise_map(
-            load_model(options.start / f"{name}.npz"), "unshuffle.grey_and_noise"
-        )
-        model, draw = deepened(model), partial(grey_example, images, scenes)
-    rate = 0.004 if name == "polish" else 0.015
-    run = partial(fit, loss=log_error, rate=rate, seed=options.seed, checkpoint=options.checkpoint)
-    return run(model, draw, steps=options.steps or STEPS[options.name], batch=6)
+        model = deepened(grey, 3, 6, 9) if name == "noise" else shipped_model("noise")
+        draw = partial(grey_example, images, scenes)
+    return fit(
+        replace(model, stages=[replace(stage, narrow=True) for stage in model.stages]),
+        draw,
+        steps=options.steps or STEPS[name],
+        batch=6,
+        rate=0.008 if name == "polish" else 0.012,
+        loss=partial(log_error, polish=name == "polish"),
+        seed=options.seed + (name == "polish"),
+        checkpoint=options.checkpoint,
+    )
 
 
 def main() -> None:
@@ -221,7 +292,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=FOLDER, help="a folder for the model")
     parser.add_argument("--checkpoint", type=Path)
     parser.add_argument("--steps", type=int)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     losses, file = [], "noise.npz" if options.name == "polish" else f"{options.name}.npz"

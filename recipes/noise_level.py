@@ -2,8 +2,8 @@
 
 python recipes/noise_level.py DATA SCENES
 
-The folder SCENES receives the simulated scenes, about 22 GB, and the model of the first of two
-rounds. ``noise.py`` and ``stripes.py`` then use those. The second round adds hard cases.
+The folder SCENES receives the simulated scenes, about 27 GB. ``noise.py`` and ``stripes.py`` then
+use those.
 """
 
 import argparse
@@ -17,13 +17,19 @@ from typing import NamedTuple
 
 import numpy as np
 from clean_images import SOURCES, CleanImages
-from detectors import exposures, hard_exposures, processed_exposures
+from detectors import (
+    ambiguous_exposures,
+    exposures,
+    grainy_exposures,
+    hard_exposures,
+    processed_exposures,
+)
 from numpy.lib.stride_tricks import sliding_window_view
+from risk import cost, risks, tempered
 from threadpoolctl import threadpool_limits
 
 from napari_intrinsic.engine.bands import SHARES, band_map
 from napari_intrinsic.engine.experts import window
-from napari_intrinsic.models import load_model
 from napari_intrinsic.models.model import Model
 from napari_intrinsic.models.shipped import FOLDER
 from napari_intrinsic.noise.clipping import Limits, find_limits
@@ -39,9 +45,12 @@ from napari_intrinsic.training.fresh import fresh_stage
 
 ENSEMBLE = 3  # Their median is used, since one alone now and then takes a texture for noise.
 HIDDEN = 24
-SCENES_A_FILE, FILES = 1000, 48  # Of the first round.
+SCENES_A_FILE, FILES = 1000, 48  # Of ordinary scenes. The later files are harder, and count more.
 RECORDERS = [exposures] * FILES + [hard_exposures] * 9 + [processed_exposures] * 4
-FIRST = "first.npz"
+RECORDERS += [ambiguous_exposures] * 8
+FIRST_ROUND = len(RECORDERS)
+RECORDERS += [grainy_exposures] * 4
+RISK = 1.0  # The weight of what an error costs, beside that of its size.
 
 
 class Scene(NamedTuple):
@@ -54,13 +63,14 @@ class Scene(NamedTuple):
     outputs: list[np.ndarray]
     joint: bool
     limits: Limits
+    risks: list[np.ndarray]
 
 
 def true_outputs(
     evidence: Evidence, small: np.ndarray, large: np.ndarray, levels: np.ndarray
 ) -> np.ndarray:
     """Measure the noise of a second exposure, in the very patches that gave the evidence."""
-    noise = blocks_of(small)[evidence.members].reshape(BINS, -1).astype(float)
+    noise = blocks_of(small, evidence.members).reshape(BINS, -1).astype(float)
     variances = np.square(noise).mean(axis=1)
     skewness = (noise * noise * noise).mean(axis=1) / (
         variances + 1e-6 * evidence.references
@@ -88,21 +98,29 @@ def simulate(images: CleanImages, rng: Rng, number: int) -> Scene | None:
     if len((sample := Sample.joined([drawn])).small) < 4 or not len(sample.large):
         return None
     evidence, joint = sample_evidence(sample)
-    noise, seen = (to_opponent(part) if joint else part for part in (second - clean, noisy))
+    noise, seen, truth = (to_opponent(x) if joint else x for x in (second - clean, noisy, clean))
 
     def patches(plane: np.ndarray, size: int) -> np.ndarray:
         places = drawn[size == LARGE].places[:: 1 if size == SMALL else 3]
         return sliding_window_view(plane, (size, size))[np.divmod(places, len(plane))]
 
-    outputs = []
+    outputs, tables = [], []
     for at, one in enumerate(evidence):
         levels = patches(seen[0 if joint else at], LARGE).mean(axis=(1, 2))
         outputs.append(
             true_outputs(one, patches(noise[at], SMALL), patches(noise[at], LARGE), levels)
         )
+        tables.append(risks(one, outputs[-1], patches(truth[at], LARGE), levels))
     evidence = [one._replace(members=np.empty(0)) for one in evidence]
     return Scene(
-        noisy.copy(), clean.copy(), detector, evidence, outputs, joint, find_limits(sample.small)
+        noisy.copy(),
+        clean.copy(),
+        detector,
+        evidence,
+        outputs,
+        joint,
+        find_limits(sample.small),
+        tables,
     )
 
 
@@ -158,52 +176,42 @@ def untrained(rng: Rng, inputs: int) -> Model:
 
 
 def train(scenes: Iterator[Scene], seed: int, steps: int, start: Model | None = None) -> Model:
-    """Fit the ensemble by a robust loss, which gives the median of what the evidence allows."""
-    features, truths, weights, leanings = [], [], [], []
+    """Fit the ensemble by a robust loss, and by what its errors would cost."""
+    planes = []
     for scene in scenes:
         # Chroma is asked about only once noise is found in the brightness.
-        asked = 1 if start and scene.joint and scene.detector == "photograph" else None
-        for evidence, outputs in zip(scene.evidence[:asked], scene.outputs, strict=False):
+        asked = 1 if scene.joint and scene.detector == "photograph" else None
+        for evidence, outputs, table in zip(
+            scene.evidence[:asked], scene.outputs, scene.risks, strict=False
+        ):
             # Skewness and spectrum count only as far as there is noise.
             noisy = np.clip((np.exp(outputs[0]) - FLOOR) / 0.3, 0, 1)
             share = np.sqrt(evidence.counts) / np.sqrt(evidence.counts).mean()
             # To take a clean picture for noise is the worst mistake.
             level = np.full(BINS, 2.0 if scene.detector == "photograph" else 1.0)
-            weights.append(share * np.array([level, 0.4 * noisy, *[0.08 * noisy] * len(SHARES)]))
-            features.append(evidence.features)
-            truths.append(outputs)
-            # Real cameras hide more of their noise than simulated ones, so there it leans upwards.
-            leanings.append(0.45 * bool(start and scene.detector in ("camera", "demosaiced")))
-    table, truth, weight = (
-        np.stack(part, axis=1, dtype=np.float32) for part in (features, truths, weights)
-    )
-    leaning = np.zeros_like(truth)
-    leaning[0] = np.array(leanings)[:, np.newaxis]
+            weights = share * np.array([level, 0.4 * noisy, *[0.02 + 0.06 * noisy] * len(SHARES)])
+            table = tempered(table, outputs) if start else table
+            planes.append((evidence.features, outputs, weights.astype("f4"), table))
+    features, *labels = (np.stack(part, axis=1) for part in zip(*planes, strict=True))
 
     def sample(rng: Rng) -> Example:
-        rows = rng.integers(table.shape[1], size=128)
-        seen = table[:, rows] + 0.02 * rng.standard_normal(
-            (len(table), len(rows), BINS), np.float32
-        )
-        return Example(
-            seen,
-            np.stack([truth[:, rows], weight[:, rows], leaning[:, rows]]),
-            np.ones(seen.shape[1:], bool),
-        )
+        rows = rng.integers(len(planes), size=128)
+        jitter = 0.02 * rng.standard_normal((len(features), len(rows), BINS), np.float32)
+        return Example(features[:, rows] + jitter, rows, np.ones(jitter.shape[1:], bool))
 
-    def huber(estimate: np.ndarray, example: Example) -> tuple[float, np.ndarray]:
-        wanted, cost, lean = np.tile(example.truth, (1, ENSEMBLE, 1, 1))
-        cost = cost * (1 + lean * np.sign(wanted - estimate))
-        length = np.sqrt((estimate - wanted) ** 2 + 0.05**2)
+    def loss(estimate: np.ndarray, example: Example) -> tuple[float, np.ndarray]:
+        truth, weight, tables = (part[:, example.truth] for part in labels)
+        members = estimate.reshape(ENSEMBLE, *truth.shape)
+        length = np.sqrt((members - truth) ** 2 + 0.05**2)
+        rise, slope = cost(members, truth, tables)
+        score = np.sum(weight * (length - 0.05)) + RISK * BINS * rise.sum()
+        gradient = weight * (members - truth) / length + RISK * BINS * slope
         count = ENSEMBLE * example.valid.size
-        return float(np.sum(cost * (length - 0.05)) / count), cost * (
-            estimate - wanted
-        ) / length / count
+        return float(score / count), gradient.reshape(estimate.shape) / count
 
-    losses = []
-    model = start or untrained(np.random.default_rng(seed), len(table))
+    losses, model = [], start or untrained(np.random.default_rng(seed), len(features))
     for step in fit(
-        model, sample, steps=steps, batch=2, rate=0.006 if start else 0.01, loss=huber, seed=seed
+        model, sample, steps=steps, batch=2, rate=0.005 if start else 0.01, loss=loss, seed=seed
     ):
         losses.append(step.loss)
         if step.index % 500 == 0:
@@ -223,10 +231,10 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor() as pool:
         list(pool.map(partial(write_scenes, options.data, folder, seed), range(len(RECORDERS))))
-    if not (folder / FIRST).exists():
-        train(read_scenes(folder, range(FILES)), seed, 9000).save(folder / FIRST)
-    numbers = [*range(len(RECORDERS)), *range(FILES, len(RECORDERS))]
-    model = train(read_scenes(folder, numbers), seed, 3500, load_model(folder / FIRST))
+    numbers = [*range(FIRST_ROUND), *range(FILES, FIRST_ROUND)]
+    model = train(read_scenes(folder, numbers), seed, 12_000)
+    numbers += [*range(FIRST_ROUND, len(RECORDERS))] * 3
+    model = train(read_scenes(folder, numbers), seed, 2500, model)
     model.save(options.output / "noise-level.npz")
 
 

@@ -47,7 +47,18 @@ def column_stripes(rng: Rng, shape: tuple[int, ...]) -> np.ndarray:
                 3 * width_of_one
             )
         total += stripes * (rng.uniform(0.2, 1) if layer else 1)
+    if rng.random() < 0.18:  # A few amplifiers take turns to read the columns.
+        offsets = rng.normal(size=rng.choice([2, 2, 2, 2, 3, 4, 8, 16]))
+        total *= log_uniform(rng, 0.05, 1)
+        total += np.resize((offsets - offsets.mean()) / offsets.std(), width)
     return total
+
+
+def ruled(clean: np.ndarray) -> bool:
+    """Say whether a scene is itself mostly stripes, as a grating or a Bayer mosaic is."""
+    return any(
+        np.diff(view.mean(axis=0)).std() > 0.5 * np.diff(view).std() for view in (clean, clean.T)
+    )
 
 
 def example(scenes: list[tuple[np.ndarray, float]], rng: Rng) -> Example:
@@ -129,7 +140,7 @@ def main() -> None:
     scenes = [
         (one.noisy[0].copy(), float(max((one.noisy - one.clean).std(), 0.03 * one.clean.std())))
         for one in read_scenes(options.scenes, range(8))
-        if one.noisy.shape[-1] >= 176 and one.detector != "hot"
+        if one.noisy.shape[-1] >= 176 and one.detector != "hot" and not ruled(one.clean[0])
     ]
     model, losses = untrained(np.random.default_rng(options.seed)), []
     with job(workers=options.workers):

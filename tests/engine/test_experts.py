@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from napari_intrinsic.engine.experts import evaluate_samples, prototype_mixture, window
 from napari_intrinsic.kernels import driver
+from napari_intrinsic.kernels.experts import narrowed
 from napari_intrinsic.progress import job
 
 
@@ -36,6 +37,26 @@ def test_with_a_noise_map_too(shape):
     state = rng.standard_normal((5, *shape), np.float32)
     state[4] = np.exp(rng.uniform(-4, 1, shape))  # Low enough for many responses to be limited.
     np.testing.assert_allclose(run(mixture, state), apply_mixture(mixture, state), 1e-3, 1e-3)
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e4])
+@pytest.mark.parametrize("options", [{}, {"filtered": False, "energy": False, "copies": 2}])
+def test_narrow_arithmetic_keeps_three_digits_at_any_scale(options, scale):
+    rng = np.random.default_rng(0)
+    mixture = replace(random_mixture(rng, **options), narrow=True)
+    mixture = replace(mixture, gate=mixture.gate / max(scale, 1))
+    state = scale * rng.standard_normal((4, 41, 203), np.float32)
+    expected = apply_mixture(mixture, state)
+    np.testing.assert_allclose(run(mixture, state), expected, atol=1e-3 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("length", [1, 2, 5, 198, 2001])
+def test_no_sum_with_a_narrowed_row_can_overflow(length):
+    matrix = np.random.default_rng(0).normal(size=(3, length)) * [[1e-8], [1e8], [0]]
+    packed = narrowed(matrix.astype(np.float32))
+    whole = packed[:, :-1].copy().view(np.int16).astype(int)
+    assert (np.abs(whole).sum(axis=1) * 2**14 < 2**31).all()
+    assert (np.abs(whole[:, :length] * packed[:, -1:] - matrix) <= 0.51 * packed[:, -1:]).all()
 
 
 def test_threads_do_not_change_a_single_bit(monkeypatch):

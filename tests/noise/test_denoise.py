@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from scipy import ndimage
 from skimage import data, draw
 from skimage.metrics import peak_signal_noise_ratio
 from skimage.restoration import denoise_nl_means
@@ -9,6 +12,7 @@ from skimage.restoration import denoise_nl_means
 import napari_intrinsic as ni
 from napari_intrinsic.noise import removal
 from napari_intrinsic.stacks.tiling import Tiling
+from napari_intrinsic.training.denoisers import grey_denoiser
 
 CLEAN = data.camera()[64:321, 100:401].astype(np.float32)
 NOISY = np.random.default_rng(0).normal(CLEAN, 20).astype(np.float32)
@@ -154,3 +158,24 @@ def test_each_plane_of_a_lazy_stack_is_treated_on_its_own(blind):
 def test_wrong_options_are_named(options, error, cause):
     with pytest.raises(error, match=cause):
         ni.denoise(NOISY, **options)
+
+
+def test_a_users_own_model_has_the_last_word_on_the_brightness():
+    idle = grey_denoiser(np.random.default_rng(0), levels=[0])
+    idle = replace(idle, stages=[replace(s, readout=0 * s.readout) for s in idle.stages])
+    noisy = np.random.default_rng(0).normal(data.astronaut()[:96, :96], 20)
+    found = ni.denoise(noisy, sigma=20, model=idle, channel_axis=-1)
+    np.testing.assert_allclose(found.mean(axis=-1), noisy.mean(axis=-1), atol=0.01)
+    assert np.std(found - noisy) > 10
+
+
+def test_clean_colour_photographs_are_left_as_they_are():
+    for image in (data.chelsea(), data.coffee()):
+        np.testing.assert_array_equal(ni.denoise(image, channel_axis=-1), image)
+
+
+def test_the_rim_of_a_mask_is_denoised_like_the_rest():
+    mask = np.arange(NOISY.shape[1]) % 40 < 30 + 0 * CLEAN
+    rim = mask & ~ndimage.binary_erosion(mask, border_value=1)
+    masked, whole = (ni.denoise(NOISY, sigma=20, mask=given) - CLEAN for given in (mask, None))
+    assert masked[rim].std() < 1.3 * whole[rim].std()

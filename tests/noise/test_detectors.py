@@ -40,14 +40,20 @@ def test_photon_counts_are_denoised_and_keep_all_their_light(rng, peak, backgrou
     assert left(counts, truth) < (0.35 if peak < 5 else 0.65)
 
 
-GAINS_LIGHT = pytest.mark.xfail(strict=True, reason="Dim spots on a lit background gain 1.7%.")
+LOSES_LIGHT = pytest.mark.xfail(strict=True, reason="Narrow spots on a lit background lose 1.4%.")
 
 
-@pytest.mark.parametrize("background", [0, pytest.param(10, marks=GAINS_LIGHT)])
+@pytest.mark.parametrize("background", [0, pytest.param(10, marks=LOSES_LIGHT)])
 def test_spots_keep_their_light_within_six_pixels(rng, background):
-    distance = np.hypot(*np.indices((256, 256)) % 32 - 16)
+    # With few spots, the noise that is rightly removed from their sum would itself exceed 1%.
+    distance = np.hypot(*np.indices((896, 896)) % 32 - 16)
     counts = rng.poisson(background + (spots := 40 * np.exp(-0.5 * (distance / 1.2) ** 2)))
     assert abs((ni.denoise(counts) - counts)[distance < 9].sum()) < 0.01 * spots.sum()
+
+
+def test_spots_too_small_for_any_large_patch_are_still_denoised(rng):
+    spots = 8 * np.exp(-0.5 * (np.hypot(*np.indices((256, 256)) % 32 - 15.5) / 1.1) ** 2)
+    assert left(rng.poisson(spots * (spots > 0.05)), spots) < 0.7
 
 
 def test_a_photomultipliers_single_pulses_are_light_and_not_hot_pixels(rng):
@@ -85,13 +91,16 @@ def test_fine_content_is_not_taken_for_noise(rng):
     for top in range(0, 256, 10):
         ImageDraw.Draw(page).text((0, top), "".join(map(chr, rng.integers(97, 123, 70))), 30)
     wave = 1 + 0.7 * np.cos(np.tensordot([0.7, 1.5], np.indices((256, 256)), 1))
-    stones, page = (
-        transform.downscale_local_mean(data.gravel(), 3)[:170, :170],
-        np.array(page, float),
-    )
+    page = np.array(page, float)
     assert left(rng.normal(page, 25), page) < 1
     assert left(rng.poisson(fringes := 200 * (discs() + 0.2) * wave), fringes) < 1
-    assert left(rng.normal(stones, 3), stones) < 1.05
+
+
+@pytest.mark.parametrize("binning", [3, 4, 5])
+@pytest.mark.parametrize("texture", [data.gravel, data.grass])
+def test_nor_is_a_texture_with_detail_up_to_the_last_pixel(rng, texture, binning):
+    scene = transform.downscale_local_mean(texture()[:480, :480], binning)
+    assert left(rng.normal(scene, 3), scene) < 1.05
 
 
 @pytest.mark.parametrize("value", [np.finfo("f4").min, 1e20, 2.0**32 - 1])
@@ -155,6 +164,12 @@ def test_whole_and_partial_stripes_go_into_the_noise_layer(rng, stripes):
     assert_allclose(layers.shading * layers.albedo + layers.noise, noisy, atol=1e-3)
 
 
+@pytest.mark.parametrize("offsets", [[40, -40], [15, -5, 10, -20]])
+def test_so_do_the_columns_of_amplifiers_that_take_turns(rng, offsets):
+    truth = 60 + 120 * discs()
+    assert left(rng.normal(truth + np.resize(offsets, 256), 8), truth, stripes="columns") < 0.25
+
+
 def test_asking_for_stripes_costs_little_where_there_are_none(rng):
     noisy = rng.normal(truth := data.camera()[:256, 128:384].astype(float), 10)
     assert left(noisy, truth, stripes="columns") < 1.035 * left(noisy, truth)
@@ -180,3 +195,27 @@ def test_many_hot_pixels_do_not_raise_the_estimate(rng):
     noisy = rng.normal(100 + 50 * discs(), 5)
     hot = (rng.random(noisy.shape) < 0.02) * rng.uniform(60, 3000, noisy.shape)
     assert ni.estimate_noise(noisy + hot).sigma == pytest.approx(5, rel=0.08)
+
+
+def test_zero_counts_are_not_taken_for_clipping(rng):
+    rate = np.linspace(2.5, 12, 256) * np.ones((256, 1))
+    pulses = rng.gamma(2 * rng.poisson(rate) + 1e-9, 30).round()
+    assert ni.estimate_noise(pulses).limits == (None, None)
+
+
+def test_a_dye_with_far_less_noise_is_measured_by_itself(rng):
+    noisy = rng.normal(100 * discs()[..., None], [20, 20, 1])
+    assert np.std(ni.denoise(noisy, channel_axis=-1)[..., 2] - 100 * discs()) < 1
+
+
+def test_colours_go_together_if_they_share_their_finest_detail_or_show_only_noise(rng):
+    dyes = 100 * np.dstack([discs(seed) for seed in range(3)])
+    assert ni.estimate_noise(dyes + rng.normal(0, 5, (256, 256, 1)), channel_axis=-1).joint
+    for noise in rng.normal(100, 5, (4, 256, 256, 3)):
+        assert ni.estimate_noise(noise, channel_axis=-1).joint
+
+
+def test_scattered_bad_pixels_do_not_hinder_the_estimate(rng):
+    noisy = rng.normal(100 * discs(), 5)
+    noisy[2::6, 2::6] = np.nan
+    assert ni.estimate_noise(noisy).sigma == pytest.approx(5, rel=0.1)

@@ -8,6 +8,8 @@ from uneven_light import cells, light
 
 import napari_intrinsic as ni
 from napari_intrinsic.noise.curve import NoiseCurve
+from napari_intrinsic.noise.estimate import OUTPUTS, Law, sample_evidence
+from napari_intrinsic.noise.sample import Sample
 
 CAMERA = data.camera().astype(np.float32)
 OWN_GRAIN = 1.26  # By restoration.estimate_sigma.
@@ -122,3 +124,11 @@ def test_a_damaged_profile_is_refused(counts, tmp_path, change):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(ni.InputError, match="Cannot read a noise profile"):
         ni.NoiseProfile.load(path)
+
+
+def test_wild_outputs_of_the_estimator_give_a_bounded_law():
+    noisy = np.random.default_rng(0).normal(size=(1, 64, 64)).astype(np.float32)
+    [evidence], _ = sample_evidence(Sample.of(noisy, np.ones((64, 64), bool)))
+    law = Law.of(evidence, np.full((OUTPUTS, 8), 400, np.float32))
+    assert law.variances.max() < 1e5
+    assert np.isfinite([*law.skewness, *law.bands]).all()

@@ -159,7 +159,7 @@ class Mixture:
             int(self.gains),
             self._noise_tap,
             int(self.linear),
-            False,
+            bool(self.narrow) and PAIRS_ARE_FASTER,
         )
 
     @cached_property
@@ -173,11 +173,16 @@ class Mixture:
         return kernel.Matrices(self.filters, self.gate, experts, readout)
 
     @cached_property
-    def _fastest(self) -> tuple[kernel.TapLayout, kernel.Matrices]:
-        if not (self.narrow and PAIRS_ARE_FASTER):
-            return self.layout, self.matrices
-        rounded = map(kernel.narrowed, self.matrices[1:])
-        return self.layout._replace(narrow=True), kernel.Matrices(self.filters, *rounded)
+    def forward(self) -> kernel.Matrices:
+        """The `matrices` in the kernel's arithmetic."""
+        return self.matrices.suited_to(self.layout)
+
+    @cached_property
+    def backward(self) -> kernel.Matrices:
+        """Likewise, their transposes."""
+        return kernel.Matrices(*(matrix.T.copy() for matrix in self.matrices)).suited_to(
+            self.layout
+        )
 
     def blind_to(self, channels: Iterable[int]) -> "Mixture":
         """Return a quicker mixture that does the same wherever these channels are zero."""
@@ -206,7 +211,7 @@ class Mixture:
         overlap = 2 * self.layout.radius * (width + 1) if self.targets[:, 1:].any() else 0
         effort = count * sum(matrix.size for matrix in self.matrices)
         for runs, pixels in tracked(_turns(height * width, overlap)):
-            arguments = runs, as_batch(state), *self._fastest, as_batch(out)
+            arguments = runs, as_batch(state), self.layout, self.forward, as_batch(out)
             kernel.evaluate(count * len(runs), *arguments, cost=pixels * effort)
 
 

@@ -56,6 +56,10 @@ class Matrices(NamedTuple):
     experts: np.ndarray
     readout: np.ndarray
 
+    def suited_to(self, layout: TapLayout) -> "Matrices":
+        """Return them in the arithmetic that a layout asks for."""
+        return Matrices(self.filters, *map(narrowed, self[1:])) if layout.narrow else self
+
 
 class _Block(NamedTuple):
     patch: np.ndarray
@@ -80,7 +84,7 @@ def _rows(count: int) -> np.ndarray:
 def _new_block(layout: TapLayout, matrices: Matrices) -> _Block:
     patch = _rows(len(layout.taps))
     responses = len(matrices.filters) if layout.filtered else len(patch)
-    widest = max(matrices.gate.shape[1], matrices.experts.shape[1], matrices.readout.shape[1])
+    widest = max(matrices.gate.shape + matrices.experts.shape + matrices.readout.shape)
     return _Block(
         patch,
         _rows(responses) if layout.filtered else patch,
@@ -103,7 +107,7 @@ def _find_border(first: int, shape: tuple[int, ...], radius: int, border: np.nda
     y, x, count = first // width, first % width, 0
     if not every and radius <= x <= width - radius - WIDTH:
         return 0
-    for lane in range(WIDTH):
+    for lane in range(min(WIDTH, height * width - first)):
         if every or x < radius or x >= width - radius:
             border[count, 0], border[count, 1], border[count, 2] = lane, y, x
             count += 1
@@ -124,26 +128,24 @@ def _exchange(
 ) -> None:
     """Gather `rows` from the taps, or add them there. The edge of the image repeats."""
     _, height, width = state.shape
-    flat = state.reshape(state.size)
+    flat, full = state.reshape(state.size), first + WIDTH <= height * width
     for tap in range(len(taps)):
         channel, dy, dx = taps[tap, 0], taps[tap, 1], taps[tap, 2]
         index = (channel * height + dy) * width + dx + first
         # A tap on the pixel itself meets no edge.
-        central = dy == 0 and dx == 0 and first + WIDTH <= height * width
-        lanes = 0 if central else len(border)
-        if lanes < WIDTH and not scatter:
-            store(rows, tap, load(flat, index))
+        lanes = 0 if dy == 0 and dx == 0 and full else len(border)
+        plain = full and lanes < WIDTH
+        if not scatter:
+            store(rows, tap, load(flat, index) if plain else repeat(0.0))
         for entry in range(lanes):
             lane, y, x = border[entry, 0], border[entry, 1], border[entry, 2]
             row, column = min(max(y + dy, 0), height - 1), min(max(x + dx, 0), width - 1)
-            if y >= height:
-                rows[tap, lane] = 0.0
-            elif scatter:
+            if scatter:
                 state[channel, row, column] += rows[tap, lane]
                 rows[tap, lane] = 0.0
             else:
                 rows[tap, lane] = state[channel, row, column]
-        if lanes < WIDTH and scatter:
+        if plain and scatter:
             store(flat, index, load(flat, index) + load(rows, tap))
 
 
@@ -205,7 +207,7 @@ def _apply(matrix: np.ndarray, rows: np.ndarray, pairs: np.ndarray, out: np.ndar
         return
     # Each pixel has a unit of its own, so that no range has to be assumed.
     count, last, zero = matrix.shape[1] - 1, len(rows) - 1, repeat(0.0)
-    largest = repeat(1e-6)
+    largest = repeat(1e-20)
     for row in range(len(rows)):
         largest = maximum(largest, maximum(load(rows, row), zero - load(rows, row)))
     steps, unit = repeat(_STEPS) / largest, largest * repeat(1 / _STEPS)
@@ -342,8 +344,8 @@ def _add_outer(left: np.ndarray, right: np.ndarray, spare: np.ndarray, panels: n
 @helper
 def _through_experts(layout: TapLayout, transposed: Matrices, block: _Block, slope: _Block) -> None:
     """Carry `slope`, the gradient of each row of `block`, from the outputs to the logits."""
-    no, count = np.bool_(False), len(block.responses)
-    _multiply(transposed.readout, slope.outputs, slope.mixed, no)
+    count = len(block.responses)
+    _apply(transposed.readout, slope.outputs, slope.pairs, slope.mixed)
     for row in range(count):
         store(slope.responses, row, repeat(0.0))
     for row in range(layout.gains):
@@ -354,7 +356,7 @@ def _through_experts(layout: TapLayout, transposed: Matrices, block: _Block, slo
         change = passed * term * load(block.mixed, row)
         store(slope.responses, source, load(slope.responses, source) + change)
         store(slope.mixed, row, term * limited)
-    _multiply(transposed.experts, slope.mixed, slope.shares, no)
+    _apply(transposed.experts, slope.mixed, slope.pairs, slope.shares)
     size = len(block.shares) // max(layout.gates, 1)
     for start in range(0, len(block.shares), size):
         mean = repeat(0.0)
@@ -367,7 +369,7 @@ def _through_experts(layout: TapLayout, transposed: Matrices, block: _Block, slo
 @helper
 def _through_gate(layout: TapLayout, transposed: Matrices, block: _Block, slope: _Block) -> None:
     """Carry `slope` on from the logits to the patch."""
-    _multiply(transposed.gate, slope.shares, slope.evidence, np.bool_(False))
+    _apply(transposed.gate, slope.shares, slope.pairs, slope.evidence)
     for row in range(len(block.responses)):
         response, change = load(block.responses, row), load(slope.evidence, row)
         if layout.energy:

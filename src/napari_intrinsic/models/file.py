@@ -107,13 +107,12 @@ def _read_model(archive: zipfile.ZipFile, size: int) -> Model:
 
 def _read_array(archive: zipfile.ZipFile, name: str, kind: str) -> np.ndarray:
     with archive.open(f"{name}.npy") as member:
-        # NumPy allocates what the header declares before it reads any data.
+        # NumPy's own reader allocates what the header declares before it reads any data.
         np.lib.format.read_magic(member)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(member)
         declared = math.prod(max(size, 1) for size in shape) * dtype.itemsize
         if declared > archive.getinfo(member.name).file_size:
             raise InputError(f"its array {name} declares the huge shape {shape}")
         if dtype.kind != kind:
             raise InputError(f"its array {name} holds {dtype} (pickles are never read)")
-        member.seek(0)
-        return np.lib.format.read_array(member, allow_pickle=False)
+        return np.frombuffer(member.read(), dtype).reshape(shape, order="F" if fortran else "C")

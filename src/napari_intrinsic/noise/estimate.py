@@ -26,8 +26,9 @@ OUTPUTS = 2 + len(SHARES)
 FLOOR = 0.08
 """Noise that is weaker than this, beside a plane's finest detail, is the same as none."""
 
+_TAUGHT = 4.7  # No output was taught a value further from zero.
 _FEWEST_PATCHES = 4
-_EVEN_WITHIN = 0.15  # The RMS of the log variance over the bins, or over the bands.
+_EVEN_WITHIN, _WHITE_WITHIN = 0.2, 0.15  # The RMS of the log variance over bins, and over bands.
 _LEAST_SKEWNESS = 0.15
 _NO_DATA_STEP, _NO_DATA_RATIO = 1e9, 1e6  # The second is over the range of a quiet patch.
 _SEARCHED = 1024  # Patches in which hot pixels are counted.
@@ -46,10 +47,11 @@ class Law(NamedTuple):
     @classmethod
     def of(cls, evidence: Evidence, outputs: np.ndarray) -> "Law":
         """Decode the estimator's `OUTPUTS` for each bin."""
+        outputs = outputs.clip(-_TAUGHT, _TAUGHT)
         ratios = np.exp(outputs[0].astype(float)) - FLOOR
         bands = np.exp(np.average(outputs[2:], axis=1, weights=evidence.counts))
         bands /= bands @ SHARES
-        white = np.sqrt(np.log(bands) ** 2 @ SHARES) < _EVEN_WITHIN
+        white = np.sqrt(np.log(bands) ** 2 @ SHARES) < _WHITE_WITHIN
         return cls(
             evidence,
             evidence.references * np.maximum(ratios, FLOOR / 2) ** 2,
@@ -69,9 +71,14 @@ def profile_of(sample: Sample, sigma: float | None = None) -> NoiseProfile:
     sample = sample._replace(small=_holding_data(sample.small), large=_holding_data(sample.large))
     if sigma is not None:
         return _known(sample, sigma)
-    if len(sample.small) < _FEWEST_PATCHES or not len(sample.large):
+    if len(sample.small) < _FEWEST_PATCHES:
         return NoiseProfile(
             measured=bool(len(sample.pixels) and not np.ptp(sample.pixels, axis=0).any())
+        )
+    if not len(sample.large):  # Between sparse spots, each large patch holds some plain black.
+        fours = sample.small[: len(sample.small) // 4 * 4]
+        sample = sample._replace(
+            large=np.block([[fours[::4], fours[1::4]], [fours[2::4], fours[3::4]]])
         )
     profile = _estimated(sample)
     if profile.sigma:

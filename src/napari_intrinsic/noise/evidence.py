@@ -215,6 +215,7 @@ def _fine_features(
     rough = _roughness(blocks) / np.sqrt(20 * references, dtype=np.float32)[:, None]
     offsets = blocks - blocks.mean(axis=(0, 1))
     offsets /= np.sqrt(totals + 1e-3 * references[:, None], dtype=np.float32)
+    offsets.clip(-TINY, TINY, out=offsets)  # Only rounding, in a constant block, goes further.
     squares, within = rough * rough, (0, 1, 3)
     energy = squares.mean(axis=within) + 1e-9
     shapes = [

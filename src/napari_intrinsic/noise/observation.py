@@ -31,7 +31,7 @@ class Observation:
     observed: np.ndarray
     conditions: list[float]
     curve: NoiseCurve
-    centre: np.float32
+    centre: np.float32 | np.ndarray
     sigmas: np.ndarray
 
     @classmethod
@@ -51,9 +51,20 @@ class Observation:
         own = replace(curve.scaled(usual**-2), levels=tuple(levels))
         return cls(observed, conditions, own, centre, sigmas)
 
-    def guided(self, guide: np.ndarray) -> Self:
-        """Put the clean brightness, in its own units, after the chroma."""
-        return replace(self, observed=np.insert(self.observed, -2, guide[0], axis=0))
+    def guided(self, brightness: Self, guide: np.ndarray) -> Self:
+        """Join the chroma with the brightness, both as the grey model cleaned it and as it was.
+
+        The result is `scaled` and `restored` as the brightness and then the chroma.
+        """
+        sigmas = np.concatenate([brightness.sigmas, self.sigmas])
+        balance = np.clip(np.log(sigmas[0] / sigmas[1:].mean()).item(), -3, 3)
+        return replace(
+            self,
+            observed=np.concatenate([self.observed[:2], guide, brightness.observed]),
+            conditions=[*self.conditions, *brightness.conditions, balance],
+            centre=np.array([brightness.centre, 0, 0], np.float32)[:, None, None],
+            sigmas=sigmas,
+        )
 
     def scaled(self, planes: np.ndarray) -> np.ndarray:
         """Bring planes from the image's units to those of `observed`."""

@@ -9,7 +9,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from napari_intrinsic.errors import InputError, InputTypeError
+from napari_intrinsic.errors import InputError, InputTypeError, logger
 from napari_intrinsic.noise.estimate import measure_noise
 from napari_intrinsic.noise.profile import NoiseProfile
 from napari_intrinsic.noise.stripes import Stripes, checked_stripes, remove_stripes
@@ -20,8 +20,6 @@ Sigma: TypeAlias = float | NoiseProfile | os.PathLike[str] | str
 
 _SAMPLES = 64  # Along each side.
 _OFFSET_OVER_RANGE = 2**15  # From here float32 has under 256 levels for the range.
-
-logger = logging.getLogger("napari_intrinsic.noise")
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ def announced(profile: NoiseProfile, sigma: float | None) -> NoiseProfile:
     """Log why a plane is left as it is, if it is. Failing to measure it is a warning."""
     if sigma is None and profile.reason:
         level = logging.INFO if profile.measured else logging.WARNING
-        logger.log(level, "A plane is left as it is. %s", profile.reason)
+        logger.getChild("noise").log(level, "A plane is left as it is. %s", profile.reason)
     return profile
 
 

@@ -13,7 +13,6 @@ from napari_intrinsic.noise.hot_pixels import without_hot_pixels
 from napari_intrinsic.noise.observation import Observation, observations
 from napari_intrinsic.noise.profile import NoiseProfile
 from napari_intrinsic.progress import allow_cancel, share_of, span
-from napari_intrinsic.solver.reconstruct import reconstruct
 from napari_intrinsic.stacks.tiling import WHOLE, Tile, Tiling, tiles
 
 # Pixels beyond the halo change a tile only by rounding. Aligned tiles share their pyramids.
@@ -98,8 +97,12 @@ def _denoise_tile(
         with span(0.0, 0.55):
             guide = _evaluate(model, seen[0])
         with span(0.55, 1.0):
-            chroma = _evaluate(shipped_model("noise-chroma"), seen[1].guided(guide))
-        clean = from_opponent(np.concatenate([seen[0].restored(guide), seen[1].restored(chroma)]))
+            opponent = _evaluate(
+                shipped_model("noise-colour"), joint := seen[1].guided(seen[0], guide)
+            )
+        if model.digest != shipped_model("noise").digest:  # A user's model has the last word.
+            opponent[:1] = guide
+        clean = from_opponent(joint.restored(opponent))
     else:
         clean = plane.copy()
         for colour, one in seen.items():
@@ -125,6 +128,8 @@ def _evaluate(model: Model, seen: Observation) -> np.ndarray:
     stable = seen.curve.stabilise(noisy)
     values, weights = model.predict(stable, everywhere, seen.conditions)
     if model.constraints:
+        from napari_intrinsic.solver.reconstruct import reconstruct  # It is slow to import.
+
         values = reconstruct(model.filters(stable), values, weights)[np.newaxis]
     # Their errors grow with the contrast. Where more went than noise explains, some is given back.
     power = _local_mean(np.square(stable - values))

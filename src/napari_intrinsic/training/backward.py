@@ -20,14 +20,13 @@ def mixture_gradients(
 ) -> tuple[np.ndarray, Gradients]:
     """Return the gradients for `state` and the parameters, given that for the state after."""
     matrices = mixture.matrices
-    transposed = Matrices(*(np.ascontiguousarray(matrix.T) for matrix in matrices))
     # The kernel's lanes run along the experts, whose count is most often a round number.
-    shapes = [matrix.shape for matrix in matrices._replace(experts=transposed.experts)]
+    shapes = [matrix.shape for matrix in matrices._replace(experts=matrices.experts.T)]
     panels = Matrices(
         *(np.zeros((-(-rows // WIDTH), columns, WIDTH), np.float32) for rows, columns in shapes)
     )
     d_state = d_out.copy()
-    differentiate(state, mixture.layout, matrices, transposed, d_out, d_state, panels)
+    differentiate(state, mixture.layout, mixture.forward, mixture.backward, d_out, d_state, panels)
     filters, gate, experts, readout = (
         panel.swapaxes(1, 2).reshape(len(panel) * WIDTH, columns)[:rows]
         for panel, (rows, columns) in zip(panels, shapes, strict=True)

@@ -39,7 +39,7 @@ def grey(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 
 def chroma(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Give two chroma planes twice, like `grey`, and then the clean brightness after them."""
+    """Give two chroma planes twice, like `grey`, and then any planes of brightness."""
     channels = _padded_and_unshuffled(observed)
     return np.concatenate([channels[:8], channels])
 
@@ -50,5 +50,5 @@ def grey_and_noise(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 
 def chroma_and_noise(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Give `chroma` of the first three planes, and the same two maps."""
+    """Give `chroma` of all planes but the same two maps, and then those."""
     return np.concatenate([chroma(observed[:-2], valid), observed[-2:, ::2, ::2]])
