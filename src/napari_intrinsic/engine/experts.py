@@ -142,8 +142,8 @@ class Mixture:
     def reads_its_targets(self) -> bool:
         """Whether writing into the state would change what other pixels read."""
         read = np.concatenate([self.taps, self.context, self._noise_tap])
-        shared = np.intersect1d(read[:, 0], self.targets[:, 0])
-        return bool(self._tables[np.isin(self._tables[:, 0], shared), 1:].any())
+        shared = self.written.intersection(read[:, 0].tolist())
+        return not shared.isdisjoint(self._tables[self._tables[:, 1:].any(axis=1), 0].tolist())
 
     @cached_property
     def layout(self) -> kernel.TapLayout:

@@ -191,12 +191,12 @@ _multiply, _multiply_pairs = _multiplier(add_product), _multiplier(add_pairs)
 
 def narrowed(matrix: np.ndarray) -> np.ndarray:
     """Round each row to pairs of int16, and end it with its unit. No sum with it can overflow."""
-    sizes = np.abs(matrix, dtype=float)
-    room = (2**31 - 1) // (_STEPS + 1) - sizes.shape[1]
-    units = np.maximum(sizes.sum(axis=1) / room, sizes.max(axis=1) / 32766)[:, np.newaxis] + 1e-25
-    rounded = np.pad(np.rint(matrix / units), [(0, 0), (0, sizes.shape[1] % 2)])
-    pairs = rounded.astype(np.int16, order="C").view(np.float32)
-    return np.concatenate([pairs, units.astype(np.float32)], axis=1)
+    sizes, (rows, columns) = np.abs(matrix), matrix.shape
+    room = (2**31 - 1) // (_STEPS + 1) - columns
+    packed = np.zeros((rows, (columns + 1) // 2 + 1), np.float32)
+    packed[:, -1] = np.maximum(sizes.sum(axis=1) / room, sizes.max(axis=1) / 32766) + 1e-25
+    packed.view(np.int16)[:, :columns] = np.rint(matrix / packed[:, -1:])
+    return packed
 
 
 @helper

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -20,6 +21,7 @@ from napari_intrinsic.engine.features.unshuffle import unshuffle
 from napari_intrinsic.errors import ConvergenceError, InputError
 from napari_intrinsic.files.atomic import atomic_path
 from napari_intrinsic.models.model import Model
+from napari_intrinsic.parallel import in_threads
 from napari_intrinsic.progress import job, report, worker_count
 from napari_intrinsic.solver.reconstruct import LeastSquares
 from napari_intrinsic.training.backward import Gradients, cascade_gradients
@@ -124,7 +126,7 @@ def _balanced(model: Model, stage: Mixture, name: str, matrix: np.ndarray) -> np
     matrix = matrix.copy()
     columns, table = (matrix, stage.taps) if name == "filters" else (matrix.T, stage.targets)
     for group in model.offset_groups:
-        if (members := np.isin(table[: columns.shape[1], 0], group)).any():
+        if (members := (table[: columns.shape[1], :1] == group).any(axis=1)).any():
             columns[:, members] -= columns[:, members].mean(axis=1, keepdims=True)
     return matrix
 
@@ -160,22 +162,20 @@ class _Trainer:
         if typical := float(np.mean(np.minimum(lengths, limit))):
             before = self.usual_length if np.isfinite(limit) else typical
             self.usual_length = 0.95 * before + 0.05 * typical
-        changes: list[dict[str, np.ndarray]] = [{} for _ in self.model.stages]
-        for (index, name), moments in self._moments.items():
-            stage = self.model.stages[index]
-            total = np.tensordot(
-                np.array(shares, np.float32), [found[index][name] for found in batch], 1
-            )
-            downhill = moments.direction(_balanced(self.model, stage, name, total), self.step)
-            moved = getattr(stage, name) + rate * self._scales[index, name] * downhill
-            moved = _balanced(self.model, stage, name, moved)
-            changes[index][name] = moved.clip(-1, 1) if name == "alphas" else moved
-        self._apply(changes)
-        self.step += 1
 
-    def _apply(self, changes: Sequence[dict]) -> None:
-        stages = zip(self.model.stages, changes, strict=True)
-        self.model = replace(self.model, stages=tuple(replace(old, **new) for old, new in stages))
+        def improved(index: int) -> Mixture:
+            stage, changes = self.model.stages[index], dict[str, Any]()
+            for name in (name for name in PARAMETERS if (index, name) in self._moments):
+                total = np.tensordot(np.float32(shares), [found[index][name] for found in batch], 1)
+                total = _balanced(self.model, stage, name, total)
+                downhill = self._moments[index, name].direction(total, self.step)
+                moved = getattr(stage, name) + rate * self._scales[index, name] * downhill
+                moved = _balanced(self.model, stage, name, moved)
+                changes[name] = moved.clip(-1, 1) if name == "alphas" else moved
+            return replace(stage, **changes)
+
+        self.model = replace(self.model, stages=tuple(in_threads(improved, len(self.model.stages))))
+        self.step += 1
 
     def save(self, path: Path) -> None:
         arrays: dict = {"start": self._start, "step": self.step, "length": self.usual_length}
@@ -186,7 +186,7 @@ class _Trainer:
             np.savez(file, **arrays)
 
     def load(self, path: Path) -> None:
-        changes: list[dict[str, np.ndarray]] = [{} for _ in self.model.stages]
+        changes: list[dict[str, Any]] = [{} for _ in self.model.stages]
         with np.load(path) as arrays:
             if arrays["start"] != self._start:
                 raise InputError(f"The checkpoint {path} comes from training another model.")
@@ -195,7 +195,8 @@ class _Trainer:
                 changes[index][name] = arrays[f"{index}/{name}"]
                 for part, value in vars(moments).items():
                     value[:] = arrays[f"{index}/{name}/{part}"]
-        self._apply(changes)
+        stages = zip(self.model.stages, changes, strict=True)
+        self.model = replace(self.model, stages=tuple(replace(old, **new) for old, new in stages))
 
 
 def fit(

@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_intrinsic.errors import InputError, logger
 from napari_intrinsic.models import Model, ModelLike, resolve
+from napari_intrinsic.parallel import in_order
 from napari_intrinsic.progress import Progress, job, span
 from napari_intrinsic.training import closed_loop
 from napari_intrinsic.training.closed_loop import Example, Loss
@@ -215,8 +216,13 @@ def _require_planes(count: int, fewest: int) -> None:
 
 def mean_error(model: Model, examples: Sequence[Example], error: Loss) -> float:
     """Return a model's error over all the valid pixels of some examples, or NaN for none."""
+
+    def score(example: Example) -> float:
+        return error(closed_loop.estimate(model, example), example)[0]
+
     with span(0, 0):
-        errors = [error(closed_loop.estimate(model, each), each)[0] for each in examples]
+        pixels = max((each.valid.size for each in examples), default=0)
+        errors = list(in_order(score, examples, len(examples), pixels))
     weights = [each.valid.sum() for each in examples]
     return float(np.average(errors, weights=weights)) if examples else np.nan
 

@@ -46,9 +46,11 @@ def chroma(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 def grey_and_noise(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Give `grey` of the first plane. The last two map the noise's σ and its skewness."""
-    return np.concatenate([grey(observed[:-2], valid), observed[-2:, ::2, ::2]])
+    channels = _padded_and_unshuffled(observed[:-2])
+    return np.concatenate([channels, channels, observed[-2:, ::2, ::2]])
 
 
 def chroma_and_noise(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Give `chroma` of all planes but the same two maps, and then those."""
-    return np.concatenate([chroma(observed[:-2], valid), observed[-2:, ::2, ::2]])
+    channels = _padded_and_unshuffled(observed[:-2])
+    return np.concatenate([channels[:8], channels, observed[-2:, ::2, ::2]])
