@@ -61,6 +61,9 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command, and exit with 0 if all went well, 1 on a failure or 2 on wrong usage."""
     # Collecting numba's objects at exit would take a tenth of a short run.
     atexit.register(gc.freeze)
+    # And so would searching them for garbage again and again while they are imported.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(20_000)
     # A cluster's queue ends a job with SIGTERM. It should clear up as Ctrl-C does.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -71,3 +74,4 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(1)
     finally:
         signal.signal(signal.SIGTERM, before)
+        gc.set_threshold(*thresholds)
