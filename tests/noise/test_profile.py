@@ -7,6 +7,7 @@ from skimage import data
 from uneven_light import cells, light
 
 import napari_intrinsic as ni
+from napari_intrinsic.noise.clipping import find_limits
 from napari_intrinsic.noise.curve import NoiseCurve
 from napari_intrinsic.noise.estimate import OUTPUTS, Law, sample_evidence
 from napari_intrinsic.noise.sample import Sample
@@ -132,3 +133,11 @@ def test_wild_outputs_of_the_estimator_give_a_bounded_law():
     law = Law.of(evidence, np.full((OUTPUTS, 8), 400, np.float32))
     assert law.variances.max() < 1e5
     assert np.isfinite([*law.skewness, *law.bands]).all()
+
+
+def test_a_lowest_value_is_a_limit_only_if_pixels_pile_up_on_it():
+    counts = np.random.default_rng(0).poisson(2, 10_000)
+    assert find_limits(counts) == (None, None)
+    assert (
+        find_limits(np.maximum(np.random.default_rng(0).normal(5, 20, 10_000).round(), 0))[0] == 0
+    )

@@ -166,7 +166,9 @@ class _Trainer:
         def improved(index: int) -> Mixture:
             stage, changes = self.model.stages[index], dict[str, Any]()
             for name in (name for name in PARAMETERS if (index, name) in self._moments):
-                total = np.tensordot(np.float32(shares), [found[index][name] for found in batch], 1)
+                total = np.tensordot(
+                    np.array(shares, "f4"), [found[index][name] for found in batch], 1
+                )
                 total = _balanced(self.model, stage, name, total)
                 downhill = self._moments[index, name].direction(total, self.step)
                 moved = getattr(stage, name) + rate * self._scales[index, name] * downhill
