@@ -26,31 +26,30 @@ def shuffle(channels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return planes
 
 
-def _padded_and_unshuffled(observed: np.ndarray) -> np.ndarray:
-    _, height, width = observed.shape
+def _state(planes: np.ndarray, estimated: int, *maps: np.ndarray) -> np.ndarray:
+    """Give the first few planes as estimates to improve, all as observed, and then any maps."""
+    _, height, width = planes.shape
     if height % 2 or width % 2:
-        observed = np.pad(observed, [(0, 0), (0, height % 2), (0, width % 2)], mode="reflect")
-    return unshuffle(observed)
+        planes = np.pad(planes, [(0, 0), (0, height % 2), (0, width % 2)], mode="reflect")
+    channels = unshuffle(planes)
+    return np.concatenate([channels[: 4 * estimated], channels, *maps])
 
 
 def grey(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Give a plane twice: as the estimate that stages improve, and as it was observed."""
-    return np.tile(_padded_and_unshuffled(observed), (2, 1, 1))
+    return _state(observed, len(observed))
 
 
 def chroma(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Give two chroma planes twice, like `grey`, and then any planes of brightness."""
-    channels = _padded_and_unshuffled(observed)
-    return np.concatenate([channels[:8], channels])
+    return _state(observed, 2)
 
 
 def grey_and_noise(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Give `grey` of the first plane. The last two map the noise's σ and its skewness."""
-    channels = _padded_and_unshuffled(observed[:-2])
-    return np.concatenate([channels, channels, observed[-2:, ::2, ::2]])
+    return _state(observed[:-2], 1, observed[-2:, ::2, ::2])
 
 
 def chroma_and_noise(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Give `chroma` of all planes but the same two maps, and then those."""
-    channels = _padded_and_unshuffled(observed[:-2])
-    return np.concatenate([channels[:8], channels, observed[-2:, ::2, ::2]])
+    return _state(observed[:-2], 2, observed[-2:, ::2, ::2])
