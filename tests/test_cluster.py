@@ -17,6 +17,7 @@ from stereo_scenes import hills
 import napari_intrinsic as ni
 from napari_intrinsic.cli import cluster, main
 from napari_intrinsic.files.tiff import TiffWriter
+from napari_intrinsic.samples import firing_cells
 from napari_intrinsic.stereo import spool
 from napari_intrinsic.synthetic.stereo import dome
 
@@ -108,3 +109,15 @@ def test_photometric_stereo_runs_on_a_cluster(address, in_memory, monkeypatch):
         surface = ni.photometric_stereo(da.from_array(images, (1, -1, -1)), lights).compute()
     expected = ni.photometric_stereo(images, lights)
     np.testing.assert_allclose(surface.height, expected.height, atol=1e-4)
+
+
+def test_a_movie_is_denoised_alike_on_a_cluster(address, tmp_path, command):
+    movie = firing_cells()[:28, :48, :64]
+    expected = ni.denoise(movie)
+    with Client(address):
+        np.testing.assert_array_equal(ni.denoise(da.from_array(movie, 20)).compute(), expected)
+    tifffile.imwrite(tmp_path / "a.tif", movie)
+    assert (
+        command("denoise", tmp_path / "a.tif", "-o", tmp_path / "o", "--scheduler", address)[0] == 0
+    )
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "o" / "a_denoised.tif"), expected)

@@ -25,6 +25,9 @@ contributions:
     - id: napari-intrinsic.noisy_photograph
       title: Open a noisy sample photograph
       python_name: napari_intrinsic.gui.sample_layers:noisy_photograph
+    - id: napari-intrinsic.firing_cells
+      title: Open a noisy sample movie
+      python_name: napari_intrinsic.gui.sample_layers:firing_cells
     - id: napari-intrinsic.uneven_cells
       title: Open a sample of unevenly lit cells
       python_name: napari_intrinsic.gui.sample_layers:uneven_cells
@@ -54,6 +57,9 @@ contributions:
     - command: napari-intrinsic.noisy_photograph
       key: noisy_photograph
       display_name: Noisy photograph
+    - command: napari-intrinsic.firing_cells
+      key: firing_cells
+      display_name: Noisy calcium movie
     - command: napari-intrinsic.uneven_cells
       key: uneven_cells
       display_name: Unevenly lit cells

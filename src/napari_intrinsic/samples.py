@@ -59,6 +59,27 @@ def uneven_cells() -> NDArray[np.uint16]:
     return np.array(frames, np.uint16)
 
 
+def firing_cells() -> NDArray[np.uint16]:
+    """Return a simulated calcium movie at about two photons a pixel, as (40, 192, 256).
+
+    Ring-shaped cells fire and fade among still fibres, while the field drifts.
+    """
+    rng = np.random.default_rng(0)
+    shape, frames = (212, 276), 40
+    ridges = ndimage.gaussian_filter(rng.standard_normal(shape), 7)
+    fibres = np.exp(-np.square(8 * ridges / ridges.std()))
+    centres = (np.indices((5, 7)).reshape(2, -1).T + rng.uniform(0.2, 0.8, (35, 2))) * 40
+    radii = np.hypot(*(np.indices(shape)[:, np.newaxis] - centres.T[..., None, None]))
+    radii /= rng.uniform(7, 11, (35, 1, 1))
+    cells = np.exp(-(radii**8)) - 0.7 * np.exp(-((1.8 * radii) ** 6))
+    rest, calcium, movie = rng.uniform(0.6, 2, 35), np.zeros(35), []
+    for time in range(frames):
+        calcium = 0.85 * calcium + 4 * (rng.random(35) < 0.03)
+        scene = 1.5 + fibres + np.tensordot(rest + calcium, cells, 1)
+        movie.append(ndimage.shift(scene, (-0.2 * time, -0.35 * time), order=1)[:192, :256])
+    return rng.poisson(movie).astype(np.uint16)
+
+
 def lit_medal() -> tuple[NDArray[np.uint8], NDArray[np.float64]]:
     """Return a rendered bronze medal under 16 lamps, as linear (16, 384, 384, 3), and the lights.
 

@@ -46,3 +46,29 @@ def test_results_of_other_noise_models_are_not_skipped(command, stack, monkeypat
     status, _, errors = command(task, "a.tif", "-o", "o", "--skip-existing")
     assert status == 1
     assert "another release of the noise models" in errors
+
+
+@pytest.mark.parametrize(
+    ("options", "along"), [([], None), (["--along", "q"], 0), (["--axes", "TYX"], 0)]
+)
+def test_along_reaches_both_commands(command, stack, options, along):
+    assert command("denoise", "a.tif", "-o", "o", *options)[0] == 0
+    assert command("decompose", "a.tif", "-o", "o", *options)[0] == 0
+    assert_array_equal(tifffile.imread("o/a_denoised.tif"), clean := ni.denoise(stack, along=along))
+    np.testing.assert_allclose(stack - tifffile.imread("o/a_noise.tif"), clean, atol=1e-3)
+    assert (
+        "another along"
+        in command("denoise", "a.tif", "-o", "o", *options, "--along", "none", "--skip-existing")[2]
+    )
+
+
+def test_an_axis_that_the_file_lacks_is_named(command, stack):
+    status, _, errors = command("denoise", "a.tif", "-o", "o", "--along", "Z")
+    assert status == 1
+    assert "--along Z must be auto, none, or some of Q" in errors
+
+
+@pytest.mark.parametrize("images", ["a.tif", "."])
+def test_a_noise_model_is_trained_with_no_truth(command, stack, images):
+    assert command("train", images, "--task", "noise", "--steps", 1, "-o", "mine.npz")[0] == 0
+    assert ni.load_model("mine.npz").info["initial_held_out_error"] < 1

@@ -53,6 +53,7 @@ def test_each_layer_records_how_it_was_made(picture):
         "model": "noise",
         "sigma": None,
         "strength": 0.5,
+        "along": "auto",
         "stripes": None,
         "mask": None,
     }

@@ -9,10 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from napari_intrinsic import InputError
+from napari_intrinsic.progress import job
 from napari_intrinsic.stacks import tiling
 from napari_intrinsic.stacks.arrays import in_memory
 from napari_intrinsic.stacks.axes import COLOUR, GREY, RECORD
 from napari_intrinsic.stacks.driver import Driver
+from napari_intrinsic.stacks.neighbourhood import Neighbourhood
 from napari_intrinsic.stacks.stack import Stack
 from napari_intrinsic.stacks.tiling import Tiling
 
@@ -78,14 +80,18 @@ def test_a_piece_comes_with_the_neighbours_that_exist(source, tiles):
     image = np.random.default_rng(0).random((5, 3, 24, 30), np.float32)
 
     def weighted(piece):
-        near = piece.neighbours.items()
-        return {"sum": sum((10 + 3 * t + z) * other.pixels()[0] for (t, z), other in near)}
+        others = piece.neighbours.items()
+        return {"sum": sum((10 + 3 * t + z) * other for (t, z), other in others)}
 
     driver = Driver(Stack.of(source(image)), {"sum": COLOUR}, tiling=tiles)
     kernel = np.zeros((5, 3, 1, 1))
     kernel[:, 1, 0, 0], kernel[2, :, 0, 0] = [4, 7, 0, 13, 16], [9, 0, 11]
     expected = ndimage.correlate(image, kernel, mode="constant")
-    assert_allclose(driver.map(weighted, neighbours={0: 2, 1: 1})["sum"], expected, rtol=1e-5)
+    assert_allclose(driver.map(weighted, neighbours=near(2, 1))["sum"], expected, rtol=1e-5)
+
+
+def near(*reach):
+    return Neighbourhood(dict(enumerate(reach)), lambda piece: piece.values())
 
 
 def counted(shape, chunks):
@@ -106,11 +112,32 @@ def test_neighbours_are_read_once_and_only_nearby():
     def first(piece):
         return {"first": piece.pixels()[0]}
 
-    Driver(Stack.of(image), {"first": COLOUR}, out=in_memory).map(first, neighbours={0: 2})
+    Driver(Stack.of(image), {"first": COLOUR}, out=in_memory).map(first, neighbours=near(2))
     assert len(reads) == 20
     reads.clear()
-    Driver(Stack.of(image), {"first": COLOUR}).map(first, neighbours={0: 2})["first"][9].compute()
+    Driver(Stack.of(image), {"first": COLOUR}).map(first, neighbours=near(2))["first"][9].compute()
     assert sorted(index[0] for index in reads) == [7, 8, 9, 10, 11]
+
+
+@pytest.mark.parametrize("out", [None, in_memory])
+def test_what_is_prepared_is_let_go_as_the_walk_goes_on(out):
+    alive, most = [], []
+
+    def prepare(piece):
+        alive.append(weakref.ref(plane := piece.values()))
+        most.append(sum(one() is not None for one in alive))
+        return plane
+
+    driver = Driver(
+        Stack.of(da.ones((200, 2, 8, 8), chunks=(1, 1, 8, 8))), {"first": COLOUR}, out=out
+    )
+    with job(workers=2):
+        found = driver.map(
+            lambda p: {"first": p.values()}, neighbours=Neighbourhood({0: 3}, prepare)
+        )
+    assert da.asarray(found["first"]).sum().compute(num_workers=2) == 200 * 2 * 64
+    assert len(alive) == 400
+    assert max(most) < 40
 
 
 def test_a_large_lazy_plane_is_not_held_for_its_survey_and_needs_no_other_plane():

@@ -2,11 +2,15 @@
 
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from napari_intrinsic.errors import ClusterError, UserError, logger
 from napari_intrinsic.parallel import cluster
@@ -51,6 +55,7 @@ class _Connection:
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
         self._functions: dict[str, Any] = {}
+        self._planes: dict[int, Any] = {}
         self._failure = f"The dask scheduler at {address} has stopped answering."
 
     def submit(self, function: Callable[[Any], Any], item: Any) -> Callable[[], Any]:
@@ -60,8 +65,17 @@ class _Connection:
             # As a task of its own, a function and its model travel once for all files.
             if (token := tokenize(function)) not in self._functions:
                 self._functions[token] = self._client.submit(partial, function, pure=False)
-            future = self._client.submit(partial(_run, item), self._functions[token], pure=False)
+            near = {at: self._sent(one) for at, one in getattr(item, "neighbours", {}).items()}
+            run = partial(_run, replace(item, neighbours={}) if near else item, list(near))
+            future = self._client.submit(run, self._functions[token], *near.values(), pure=False)
         return self.explaining()(future.result)
+
+    def _sent(self, plane: Any) -> Any:
+        """Let a neighbour travel once, and stay there for as long as it lives here."""
+        if plane is not None and id(plane) not in self._planes:
+            self._planes[id(plane)] = self._client.submit(partial(np.asarray, plane), pure=False)
+            weakref.finalize(plane, self._planes.pop, id(plane))
+        return self._planes.get(id(plane))
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -102,6 +116,8 @@ class _Connection:
         self._client.close()
 
 
-def _run(item: Any, function: Callable[[Any], Any]) -> Any:
+def _run(item: Any, offsets: list, function: Callable[[Any], Any], *planes: Any) -> Any:
+    if offsets:
+        item = replace(item, neighbours=dict(zip(offsets, planes, strict=True)))
     with shared_threads(worker_count()) as threads, job(workers=threads):
         return function(item)

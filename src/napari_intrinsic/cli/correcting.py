@@ -12,7 +12,7 @@ from napari_intrinsic.cli import console
 from napari_intrinsic.cli.batch import inputs_of, run_batch, running, with_axes
 from napari_intrinsic.cli.frames import Frames
 from napari_intrinsic.cli.naming import Inputs
-from napari_intrinsic.cli.options import Batch
+from napari_intrinsic.cli.options import Batch, stack_axes
 from napari_intrinsic.cli.task import FileSink, Panels, Report, Task, arguments
 from napari_intrinsic.errors import FileError, InputError, InputTypeError
 from napari_intrinsic.files import Geometry, ImageFile, open_images
@@ -56,13 +56,7 @@ class Correction:
         run_batch(task, batch, inputs)
 
     def _options(self, image: ImageFile) -> dict[str, Any]:
-        pool, letters = self.settings["pool"].upper().replace(",", ""), image.geometry.stack_axes
-        if pool not in ("AUTO", "NONE") and letters and not (pool and set(pool) <= set(letters)):
-            raise InputError(
-                f"--pool {self.settings['pool']} must be auto, none, or some of {letters}."
-            )
-        named = [axis for axis, letter in enumerate(letters) if letter in pool and pool != "NONE"]
-        pool_axes = "auto" if pool == "AUTO" else named
+        pool_axes = stack_axes(self.settings["pool"], "--pool", image.geometry.stack_axes)
         return arguments(image) | {"mask": self.mask, "dark": self.dark, "pool_axes": pool_axes}
 
     def _estimate(self, image: ImageFile, out: Sink) -> Report:

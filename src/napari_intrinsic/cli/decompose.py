@@ -28,6 +28,7 @@ def decompose(
             help="The noise level in the image's units, or a profile from measure.",
         ),
     ] = "auto",
+    along: options.Along = "auto",
     stripes: options.Stripes = None,
     mask: options.Mask = None,
     dark: options.Dark = "0",
@@ -62,11 +63,12 @@ def decompose(
         }
 
         def call(image: Any, out: Any) -> Report:
-            result = ni.decompose(image.data, out=out, **arguments(image), **given)
+            axes = options.stack_axes(along, "--along", image.geometry.stack_axes)
+            result = ni.decompose(image.data, along=axes, out=out, **arguments(image), **given)
             return Report.of_noise(result.noise_profile, estimated=level == "auto")
 
         layers = {name: name for name in ("shading", "albedo", "noise")}
-        settings |= {"model": model, "mask": mask, "dark": dark, "axes": batch.axes}
+        settings |= {"model": model, "mask": mask, "dark": dark, "along": along, "axes": batch.axes}
         run_batch(
             Task("decompose", layers, call, settings, found.digest, frames.paths, noise_models()),
             batch,

@@ -24,9 +24,10 @@ def denoise(
             parser=options.level,
             metavar="NUMBER|FILE.json",
             help="The noise level in the image's units, or a profile from measure. "
-            "[default: estimated for each plane]",
+            "[default: estimated]",
         ),
     ] = None,
+    along: options.Along = "auto",
     stripes: options.Stripes = None,
     model: Annotated[
         str, typer.Option(metavar="NAME|FILE", help="noise, or a model file from train.")
@@ -53,10 +54,11 @@ def denoise(
         given["sigma"] = frames.noise("sigma", sigma)
 
         def call(image: Any, out: Any) -> Report:
-            result = ni.separate_noise(image.data, out=out, **arguments(image), **given)
+            axes = options.stack_axes(along, "--along", image.geometry.stack_axes)
+            result = ni.separate_noise(image.data, along=axes, out=out, **arguments(image), **given)
             return Report.of_noise(result.noise_profile, estimated=sigma is None)
 
-        settings |= {"model": model, "mask": mask, "axes": batch.axes}
+        settings |= {"model": model, "mask": mask, "along": along, "axes": batch.axes}
         layers = {"clean": "denoised"}
         task = Task(
             "denoise", layers, call, settings, found.digest, frames.paths, noise_models(), removed

@@ -22,6 +22,14 @@ Direction = enum.StrEnum("Direction", ["rows", "columns", "both"])
 Stripes = Annotated[
     Direction | None, typer.Option(help="Also remove stripes that run along these.")
 ]
+Along = Annotated[
+    str,
+    typer.Option(
+        metavar="AXES|none",
+        help="The axes along which planes help to denoise each other, such as T or TZ, or none. "
+        "auto is Z, T, and unnamed axes of more than eight planes.",
+    ),
+]
 OutputFolder = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")
 ]
@@ -106,6 +114,15 @@ def amount(text: str | float, option: str | None = None) -> float:
             f"{text!r} is not a number from 0 up, such as 2.5.", param_hint=option
         )
     return value
+
+
+def stack_axes(text: str, option: str, letters: str) -> str | list[int]:
+    """Parse "auto", "none" or some of an image's stack axes. A lone plane takes any."""
+    given = text.upper().replace(",", "")
+    if given not in ("AUTO", "NONE") and letters and not (given and set(given) <= set(letters)):
+        raise InputError(f"{option} {text} must be auto, none, or some of {letters}.")
+    named = [axis for axis, letter in enumerate(letters) if letter in given and given != "NONE"]
+    return "auto" if given == "AUTO" else named
 
 
 def require_replaceable(

@@ -131,4 +131,8 @@ def arguments(image: ImageFile) -> dict[str, Any]:
 
 def noise_models() -> dict[str, str]:
     """Return the `digest` of the shipped models that every noise layer depends on."""
-    return {"release of the noise models": digest(sorted(FOLDER.glob("noise*.npz")))}
+    return {
+        "release of the noise models": digest(
+            sorted([*FOLDER.glob("noise*.npz"), *FOLDER.glob("stripes.npz")])
+        )
+    }

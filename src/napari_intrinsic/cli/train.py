@@ -25,11 +25,18 @@ def train(
         Path, typer.Option("--output", "-o", metavar="FILE.npz", help="The model file to write.")
     ],
     images: Annotated[
-        Path | None, typer.Argument(metavar="IMAGES", help="A folder of images.")
+        Path | None,
+        typer.Argument(
+            metavar="IMAGES", help="A folder of images, or for noise with no TRUTH one file."
+        ),
     ] = None,
     truth: Annotated[
         Path | None,
-        typer.Argument(metavar="TRUTH", help="A folder of their truth, under the same names."),
+        typer.Argument(
+            metavar="TRUTH",
+            help="A folder of their truth, under the same names. "
+            "For noise it may hold second exposures, or be left out.",
+        ),
     ] = None,
     masks: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A folder of masks, under the same names.")
@@ -77,7 +84,8 @@ def train(
     The model with the least held-out error is saved, for use with --model. Ctrl-C stops the
     training early and saves the best model so far.
     """
-    _check_sources(images, truth, masks, add_noise, marker, rendered)
+    lone = (task == Job.noise or (not task and start == "noise")) and truth is None
+    _check_sources(images, truth, masks, lone, add_noise, marker, rendered)
     _check_output(output, overwrite, start)
     pairs = _pairs(images, truth, masks, add_noise, marker, rendered, seed)
     states: list[TrainingState] = []
@@ -115,16 +123,16 @@ def train(
 
 
 def _check_sources(
-    images: Path | None, truth: Path | None, masks: Path | None, *others: object
+    images: Path | None, truth: Path | None, masks: Path | None, lone: bool, *others: object
 ) -> None:
-    rendered = others[-1] is not None
-    if sum(source is not None for source in (truth, *others)) != 1 or (images is None) != rendered:
+    rendered, made = others[-1] is not None, sum(source is not None for source in others)
+    if made + (truth is not None or (lone and not made)) != 1 or (images is None) != rendered:
         raise typer.BadParameter(
-            "Give IMAGES TRUTH, IMAGES --add-noise SIGMA, IMAGES --marker INK PLAIN, "
-            "or --rendered SCENE."
+            "Give IMAGES TRUTH, IMAGES --task noise, IMAGES --add-noise SIGMA, "
+            "IMAGES --marker INK PLAIN, or --rendered SCENE."
         )
-    if masks is not None and truth is None:
-        raise typer.BadParameter("--masks goes with IMAGES TRUTH.")
+    if masks is not None and made:
+        raise typer.BadParameter("--masks goes with IMAGES TRUTH, or IMAGES --task noise.")
 
 
 def _check_output(output: Path, overwrite: bool, start: str | None) -> None:
@@ -152,7 +160,7 @@ def _pairs(
 
     if images is None:
         return ni.rendered_pairs(str(rendered), seed=seed)
-    if truth is not None:
+    if sigma is None and marker is None:
         return ni.pairs_from_folders(images, truth, masks=masks)
     pairs = []
     for number, path in enumerate(find_images(images)):

@@ -15,12 +15,22 @@ from napari_intrinsic.errors import InputError
 from napari_intrinsic.illumination import pooling
 from napari_intrinsic.illumination.field import plane_field
 from napari_intrinsic.models import Model, ModelLike, resolve
+from napari_intrinsic.noise.along import Along
 from napari_intrinsic.noise.options import NoiseOptions
 from napari_intrinsic.noise.removal import TILING
 from napari_intrinsic.noise.stripes import Stripes
 from napari_intrinsic.progress import Progress, job, span
 from napari_intrinsic.stacks.arrays import ArrayLike, Sink
-from napari_intrinsic.stacks.axes import COLOUR, GREY, RECORD, UNSET, Axes, ChannelAxis, Output
+from napari_intrinsic.stacks.axes import (
+    COLOUR,
+    GREY,
+    RECORD,
+    UNSET,
+    Axes,
+    ChannelAxis,
+    Output,
+    StackAxes,
+)
 from napari_intrinsic.stacks.driver import Driver
 from napari_intrinsic.stacks.stack import Piece, Stack
 
@@ -36,6 +46,7 @@ def decompose(
     mask: ArrayLike | None = None,
     dark: ArrayLike = 0,
     noise: Noise = "auto",
+    along: StackAxes = "auto",
     stripes: Stripes | None = None,
     norm: str = "l2",
     whole_edges: bool = False,
@@ -57,7 +68,7 @@ def decompose(
     image : array_like
         Grey or colour, linear or with a tone curve such as sRGB, of any real dtype. The
         last two axes that are not `channel_axis` are the plane, and each plane of a stack
-        is treated alone. Pixels that are NaN, infinite, not above `dark`, or clipped to
+        has a shading of its own. Pixels that are NaN, infinite, not above `dark`, or clipped to
         white have no say in the shading, which is filled in there.
     model : str, path or Model
         "surface" for relief and shadows, "illumination" for the uneven light of a microscope,
@@ -75,6 +86,8 @@ def decompose(
     noise : "auto", "off", float, NoiseProfile or path-like
         Measure the noise, leave it in the other layers, or give its standard deviation in the
         image's units, or its profile.
+    along : "auto", None, int, str or a sequence of the last two, optional
+        The stack axes whose neighbouring planes help to find the noise, as for `denoise`.
     stripes : {"rows", "columns", "both"}, optional
         Stripes that run along these go into the noise layer too.
     norm : {"l2", "l1"}
@@ -124,11 +137,12 @@ def decompose(
         )
     hints = {"same_albedo": same_albedo, "same_shading": same_shading}
     stack = Stack.of(image, axes=axes, channel_axis=channel_axis, mask=mask, dark=dark, **hints)
+    near = Along.of(stack.layout, along, needed=options.known != 0)
     with job(workers=workers, progress=progress):
         if found.task == "illumination":
-            layers = _under_uneven_light(stack, found, options, out)
+            layers = _under_uneven_light(stack, near, found, options, out)
         else:
-            layers = _of_surfaces(stack, found, options, solving, keep_constraints, out)
+            layers = _of_surfaces(stack, near, found, options, solving, keep_constraints, out)
     if noise == "off":
         del layers["noise_profile"]
     if keep_constraints:
@@ -139,14 +153,21 @@ def decompose(
 
 
 def _of_surfaces(
-    stack: Stack, model: Model, noise: NoiseOptions, solving: Solving, keep: bool, out: Sink | None
+    stack: Stack,
+    near: Along,
+    model: Model,
+    noise: NoiseOptions,
+    solving: Solving,
+    keep: bool,
+    out: Sink | None,
 ) -> dict[str, Any]:
     maps = Output("maps", len(model.constraints))
     kept = {"constraints": maps, "weights": maps, "roles": GREY, "unhinted": GREY} if keep else {}
     hinted = {"same_albedo", "same_shading"} & stack.sources.keys()
     memory = max(HINTED_BYTES if hinted or keep else 80, 40 + bytes_per_pixel(model))
+    memory += near.bytes_per_pixel(stack.layout.colours)
     function = partial(_surface_layers, model=model, noise=noise, solving=solving, keep=keep)
-    return Driver(stack, _LAYERS | kept, bytes_per_pixel=memory, out=out).map(function)
+    return near.map(Driver(stack, _LAYERS | kept, bytes_per_pixel=memory, out=out), function, noise)
 
 
 def _surface_layers(
@@ -167,13 +188,14 @@ def _surface_layers(
 
 
 def _under_uneven_light(
-    stack: Stack, model: Model, noise: NoiseOptions, out: Sink | None
+    stack: Stack, near: Along, model: Model, noise: NoiseOptions, out: Sink | None
 ) -> dict[str, Any]:
-    tiling, memory = TILING[stack.layout.colours], pooling.BYTES_PER_PIXEL
+    tiling = TILING[stack.layout.colours]
+    memory = pooling.BYTES_PER_PIXEL + near.bytes_per_pixel(stack.layout.colours)
     driver = Driver(stack, _LAYERS, bytes_per_pixel=memory, tiling=tiling, out=out)
     function = partial(_illumination_layers, model=model, noise=noise)
     if not driver.tiling:
-        return driver.map(function)
+        return near.map(driver, function, noise)
     with span(0, 0.02):
         field = pooling.survey_fields(driver, (), model)
     with span(0.02, 0.04):
@@ -181,7 +203,7 @@ def _under_uneven_light(
     with span(0.04, 0.1):
         findings = survey_noise_twice(driver, noise)
     with span(0.1, 1):
-        return driver.map(function, field=field, sums=sums, **findings)
+        return near.map(driver, function, noise, field=field, sums=sums, **findings)
 
 
 def _field_sums(piece: Piece) -> np.ndarray:

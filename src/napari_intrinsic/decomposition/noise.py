@@ -8,6 +8,7 @@ import numpy as np
 from napari_intrinsic.engine.bad_pixels import find_bad_pixels
 from napari_intrinsic.engine.exposure import colour_sum
 from napari_intrinsic.errors import InputError, InputTypeError
+from napari_intrinsic.noise.along import neighbours_of
 from napari_intrinsic.noise.options import NoiseOptions, Sigma, dark_level
 from napari_intrinsic.noise.profile import NoiseProfile
 from napari_intrinsic.noise.removal import remove_noise
@@ -47,8 +48,8 @@ def denoised(
         profile = piece.blocks["profile"]
     elif not np.array_equal(alive, valid):
         profile = options.profile(piece, plane, alive)
-    clean = remove_noise(plane, alive, profile, tile=piece.tile)
-    noise = piece.values() if options.stripes else plane
+    clean = remove_noise(plane, alive, profile, tile=piece.tile, near=neighbours_of(piece))
+    noise = piece.values() if options.stripes or "stack_noise" in piece.blocks else plane
 
     def keep_noise(rows: slice) -> None:
         with np.errstate(invalid="ignore"):

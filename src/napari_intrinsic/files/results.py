@@ -115,5 +115,6 @@ class Results:
         pairs = {"task": (found.get("task"), own["task"]), **pairs}
         pairs["model"] = found.get("model_hash"), own["model_hash"]
         for name, value in own["settings"].items():
-            pairs.setdefault(name, (settings.get(name), value))
+            unset = value if value == "auto" else None  # For an option that came later.
+            pairs.setdefault(name, (settings.get(name, unset), value))
         return next((name for name, (old, new) in pairs.items() if old != new), None)

@@ -15,6 +15,12 @@ def noisy_photograph() -> list[LayerData]:
     return [(samples.noisy_photograph(), {"name": "noisy camera"}, "image")]
 
 
+def firing_cells() -> list[LayerData]:
+    """Return a dim calcium movie."""
+    look = {"name": "firing cells", "axis_labels": ("time", "y", "x"), "contrast_limits": (0, 8)}
+    return [(samples.firing_cells(), look, "image")]
+
+
 def uneven_cells() -> list[LayerData]:
     """Return a time lapse of nuclei under a strong vignette."""
     look = {"name": "uneven cells", "axis_labels": ("time", "y", "x")}

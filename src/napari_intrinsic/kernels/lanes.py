@@ -20,6 +20,9 @@ _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 # Six rows must fit in the registers with room to spare: 32 × 16 floats, or 16 × 8.
 WIDTH = 64 if "+avx512f" in _FEATURES else 16
 
+ROW = 16
+"""The length of the rows that `load_rows` joins."""
+
 PAIRS_ARE_FASTER = "+avx2" in _FEATURES
 """Whether the processor has one instruction for the two products of `add_pairs`."""
 
@@ -78,6 +81,60 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
 
     return types.void(array, index, value), build
+
+
+def _rows(context: Any, builder: Any, signature: Any, arguments: Sequence[Any]) -> list[Any]:
+    first = builder.bitcast(
+        _address(context, builder, signature, arguments), ir.FloatType().as_pointer()
+    )
+    step = context.cast(builder, arguments[2], signature.args[2], types.intp)
+    rows = (builder.gep(first, [builder.mul(step, step.type(n))]) for n in range(WIDTH // ROW))
+    return [builder.bitcast(row, ir.VectorType(ir.FloatType(), ROW).as_pointer()) for row in rows]
+
+
+def _pick(builder: Any, left: Any, right: Any, lanes: range) -> Any:
+    return builder.shuffle_vector(
+        left, right, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes))
+    )
+
+
+@intrinsic
+def load_rows(typing: Any, array: Any, index: Any, step: Any) -> Any:
+    """Fill the lanes with rows of a flat array that lie `step` apart, the first at `index`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        parts = [builder.load(at, align=4) for at in _rows(context, builder, signature, arguments)]
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [_pick(builder, *two, range(2 * two[0].type.count)) for two in pairs]
+        return parts[0]
+
+    return _lanes(array, index, step), build
+
+
+@intrinsic
+def store_rows(typing: Any, array: Any, index: Any, step: Any, value: Any) -> Any:
+    """Write where `load_rows` reads."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for n, at in enumerate(_rows(context, builder, signature, arguments)):
+            row = _pick(builder, arguments[3], arguments[3], range(n * ROW, (n + 1) * ROW))
+            builder.store(row, at, align=4)
+
+    return types.void(array, index, step, value), build
+
+
+@intrinsic
+def sum_lanes(typing: Any, value: Any) -> Any:
+    """Add up the lanes."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        while (count := x.type.count) > 1:
+            halves = (_pick(builder, x, x, range(at, at + count // 2)) for at in (0, count // 2))
+            x = builder.fadd(*halves, flags=_FUSE)
+        return builder.extract_element(x, ir.IntType(32)(0))
+
+    return types.float32(value), _on_lanes(emit)
 
 
 def _repeat(builder: Any, value: Any) -> Any:

@@ -19,7 +19,7 @@ from napari_intrinsic.engine.pyramid import clear_channels, copy_channels
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.progress import span
 
-TASKS = ("surface", "illumination", "noise", "noise level", "stripes")
+TASKS = ("surface", "illumination", "noise", "noise level", "noise stack", "stripes")
 TRAITS = ("unshuffled", "noise_map", "patch_based", "tiled", "sharp_input", "drifts")
 TARGETS = ("shading", "albedo", "clean")
 
@@ -37,7 +37,7 @@ class Model:
 
     Attributes
     ----------
-    task : {"surface", "illumination", "noise", "noise level"}
+    task : {"surface", "illumination", "noise", "noise level", "noise stack", "stripes"}
     features : str
         The name of the function in `engine.features` that fills the first channels of the state.
     stages : tuple of Mixture

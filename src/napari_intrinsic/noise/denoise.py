@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_intrinsic.models import Model, ModelLike, resolve
-from napari_intrinsic.noise.estimate import measure_noise
+from napari_intrinsic.noise.along import Along, neighbours_of
 from napari_intrinsic.noise.options import (
     NoiseOptions,
     Sigma,
@@ -21,7 +21,7 @@ from napari_intrinsic.noise.stripes import Stripes
 from napari_intrinsic.noise.survey import survey_noise
 from napari_intrinsic.progress import Progress, job, span
 from napari_intrinsic.stacks.arrays import ArrayLike, FloatArray, Sink
-from napari_intrinsic.stacks.axes import COLOUR, RECORD, UNSET, Axes, ChannelAxis
+from napari_intrinsic.stacks.axes import COLOUR, RECORD, UNSET, Axes, ChannelAxis, Index, StackAxes
 from napari_intrinsic.stacks.driver import Driver
 from napari_intrinsic.stacks.stack import Piece, Stack
 
@@ -49,6 +49,7 @@ def denoise(
     *,
     sigma: Sigma | None = None,
     strength: float = 1.0,
+    along: StackAxes = "auto",
     stripes: Stripes | None = None,
     model: ModelLike = "noise",
     axes: Axes = None,
@@ -58,7 +59,7 @@ def denoise(
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> FloatArray:
-    """Remove the noise from each plane of an image.
+    """Remove the noise from an image, or from a stack with the help of neighbouring planes.
 
     Parameters
     ----------
@@ -67,11 +68,14 @@ def denoise(
         plane, and other axes are a stack. A dask array gives a lazy result.
     sigma : float, NoiseProfile or path-like, optional
         The standard deviation of white noise, in the image's units; or a profile from
-        `estimate_noise`, or its ``.json`` file. By default the noise of each plane is estimated,
+        `estimate_noise`, or its ``.json`` file. By default the noise is estimated,
         with its dependence on brightness and its spectrum.
     strength : float, optional
         Multiplies the noise level. Below 1 more detail and grain are kept; 0 changes nothing
         but `stripes`.
+    along : "auto", None, int, str or a sequence of the last two, optional
+        The stack axes, by number or name, along which planes are neighbours. By default these are
+        Z and T, and unnamed axes of more than eight planes. None does each plane alone.
     stripes : {"rows", "columns", "both"}, optional
         Also remove stripes that run along these, over their whole length or a part of it.
     model : str, path or Model, optional
@@ -112,6 +116,7 @@ def denoise(
         image,
         sigma=sigma,
         strength=strength,
+        along=along,
         stripes=stripes,
         model=model,
         axes=axes,
@@ -128,6 +133,7 @@ def separate_noise(
     *,
     sigma: Sigma | None = None,
     strength: float = 1.0,
+    along: StackAxes = "auto",
     stripes: Stripes | None = None,
     model: ModelLike = "noise",
     axes: Axes = None,
@@ -137,14 +143,16 @@ def separate_noise(
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Denoised:
-    """Remove the noise from each plane of an image, and say what noise that was.
+    """Remove the noise from an image or a stack, and say what noise that was.
 
     Parameters
     ----------
     image : array_like
         A plane or a stack, in any units.
-    sigma, strength, stripes, model, axes, channel_axis, mask, out, workers, progress : optional
+    sigma, strength, along, stripes, model : optional
         As for `denoise`.
+    axes, channel_axis, mask, out, workers, progress : optional
+        Likewise.
 
     Returns
     -------
@@ -158,16 +166,43 @@ def separate_noise(
     >>> round(separate_noise(noisy).noise_profile.sigma)
     10
     """
+    with job(workers=workers, progress=progress):
+        options: dict = {"sigma": sigma, "strength": strength, "along": along, "stripes": stripes}
+        return separated(
+            image,
+            None,
+            **options,
+            model=model,
+            axes=axes,
+            channel_axis=channel_axis,
+            mask=mask,
+            out=out,
+        )
+
+
+def separated(
+    image: ArrayLike,
+    only: Index | None,
+    *,
+    sigma: Sigma | None,
+    strength: float,
+    along: StackAxes,
+    stripes: Stripes | None,
+    model: ModelLike,
+    out: Sink | None,
+    **arrangement: Any,
+) -> Denoised:
+    """Do `separate_noise` for all planes, or `only` for the one at a stack index."""
     options, strength = NoiseOptions.of(sigma, stripes), checked_amount(strength, "strength")
     function = partial(_denoise, options=options, strength=strength, model=resolve(model, "noise"))
     offset = _offset(image) if out is None else 0.0
-    stack = Stack.of(image, axes=axes, channel_axis=channel_axis, mask=mask, dark=offset)
-    with job(workers=workers, progress=progress):
-        driver = _driver(stack, {"clean": COLOUR, "noise_profile": RECORD}, out)
-        with span(0, surveyed := 0.05 if driver.tiling else 0.0):
-            profiles = survey_noise(driver, options) if driver.tiling else None
-        with span(surveyed, 1):
-            results = driver.map(function, profile=profiles)
+    stack = Stack.of(image, dark=offset, **arrangement)
+    near = Along.of(stack.layout, along, needed=bool(strength) and options.known != 0)
+    driver = _driver(stack, near, {"clean": COLOUR, "noise_profile": RECORD}, out=out, only=only)
+    with span(0, surveyed := 0.05 if driver.tiling else 0.0):
+        profiles = survey_noise(driver, options) if driver.tiling else None
+    with span(surveyed, 1):
+        results = near.map(driver, function, options, profile=profiles)
     if offset:
         results["clean"] = np.add(results["clean"], offset, dtype=float)
     return Denoised(**results)
@@ -176,6 +211,7 @@ def separate_noise(
 def estimate_noise(
     image: ArrayLike,
     *,
+    along: StackAxes = "auto",
     axes: Axes = None,
     channel_axis: ChannelAxis = UNSET,
     mask: ArrayLike | None = None,
@@ -186,7 +222,7 @@ def estimate_noise(
     ----------
     image : array_like
         A plane or a stack, in any units.
-    axes, channel_axis, mask : optional
+    along, axes, channel_axis, mask : optional
         As for `denoise`.
 
     Returns
@@ -201,9 +237,15 @@ def estimate_noise(
     10
     """
     stack = Stack.of(image, axes=axes, channel_axis=channel_axis, mask=mask, dark=_offset(image))
-    driver = _driver(stack, {"noise_profile": RECORD}, None)
-    profiles = survey_noise(driver, NoiseOptions()) if driver.tiling else None
-    return driver.map(_measure, profile=profiles)["noise_profile"]
+    return measure_stack(stack, along)
+
+
+def measure_stack(stack: Stack, along: StackAxes) -> Profiles:
+    """Do `estimate_noise` for a checked image."""
+    near, options = Along.of(stack.layout, along), NoiseOptions()
+    driver = _driver(stack, near, {"noise_profile": RECORD})
+    profiles = survey_noise(driver, options) if driver.tiling else None
+    return near.map(driver, _measure, options, 1, profile=profiles)["noise_profile"]
 
 
 def _offset(image: ArrayLike) -> float:
@@ -211,13 +253,15 @@ def _offset(image: ArrayLike) -> float:
     return lost_offset(np.asarray(image)) if numbers else 0.0
 
 
-def _driver(stack: Stack, outputs: dict, out: Sink | None) -> Driver:
-    tiling = TILING[stack.layout.colours]
-    return Driver(stack, outputs, bytes_per_pixel=_BYTES_PER_PIXEL, tiling=tiling, out=out)
+def _driver(stack: Stack, near: Along, outputs: dict, **where: Any) -> Driver:
+    colours = stack.layout.colours
+    memory = _BYTES_PER_PIXEL + near.bytes_per_pixel(colours)
+    return Driver(stack, outputs, bytes_per_pixel=memory, tiling=TILING[colours], **where)
 
 
 def _measure(piece: Piece) -> dict[str, NoiseProfile]:
-    profile = piece.blocks.get("profile") or measure_noise(*NoiseOptions().pixels(piece))
+    options = NoiseOptions()
+    profile = piece.blocks.get("profile") or options.profile(piece, *options.pixels(piece))
     return {"noise_profile": profile.shifted(dark_level(piece))}
 
 
@@ -226,5 +270,13 @@ def _denoise(
 ) -> dict[str, Any]:
     plane, valid = options.pixels(piece)
     profile = piece.blocks.get("profile") or options.profile(piece, plane, valid)
-    clean = remove_noise(plane, valid, profile, strength=strength, model=model, tile=piece.tile)
+    clean = remove_noise(
+        plane,
+        valid,
+        profile,
+        strength=strength,
+        model=model,
+        tile=piece.tile,
+        near=neighbours_of(piece),
+    )
     return {"clean": clean, "noise_profile": profile.shifted(dark_level(piece))}

@@ -49,16 +49,19 @@ class Law(NamedTuple):
         """Decode the estimator's `OUTPUTS` for each bin."""
         outputs = outputs.clip(-_TAUGHT, _TAUGHT)
         ratios = np.exp(outputs[0].astype(float)) - FLOOR
-        bands = np.exp(np.average(outputs[2:], axis=1, weights=evidence.counts))
-        bands /= bands @ SHARES
-        white = np.sqrt(np.log(bands) ** 2 @ SHARES) < _WHITE_WITHIN
         return cls(
             evidence,
             evidence.references * np.maximum(ratios, FLOOR / 2) ** 2,
             np.sinh(outputs[1].astype(float)),
-            np.array(WHITE) if white else bands,
+            spectrum(np.exp(np.average(outputs[2:], axis=1, weights=evidence.counts))),
             bool(np.average(ratios.clip(0, 1), weights=np.sqrt(evidence.counts)) > FLOOR),
         )
+
+
+def spectrum(powers: np.ndarray) -> np.ndarray:
+    """Scale the power in each band to a pixel's variance of 1. Nearly white becomes white."""
+    bands = powers / (powers @ SHARES)
+    return np.array(WHITE) if np.sqrt(np.log(bands) ** 2 @ SHARES) < _WHITE_WITHIN else bands
 
 
 def measure_noise(plane: np.ndarray, valid: np.ndarray, sigma: float | None = None) -> NoiseProfile:
@@ -68,7 +71,7 @@ def measure_noise(plane: np.ndarray, valid: np.ndarray, sigma: float | None = No
 
 def profile_of(sample: Sample, sigma: float | None = None) -> NoiseProfile:
     """Describe a plane's noise: white with the given `sigma`, or else as estimated."""
-    sample = sample._replace(small=_holding_data(sample.small), large=_holding_data(sample.large))
+    sample = sample._replace(small=holding_data(sample.small), large=holding_data(sample.large))
     if sigma is not None:
         return _known(sample, sigma)
     if len(sample.small) < _FEWEST_PATCHES:
@@ -83,13 +86,13 @@ def profile_of(sample: Sample, sigma: float | None = None) -> NoiseProfile:
     profile = _estimated(sample)
     if profile.sigma:
         some = sample.small[:: 1 + len(sample.small) // _SEARCHED]
-        if np.count_nonzero(_cooled(some, profile) != some) > _HOT_SHARE * some.size:
-            small, large = (_cooled(part, profile) for part in (sample.small, sample.large))
+        if np.count_nonzero(cooled_patches(some, profile) != some) > _HOT_SHARE * some.size:
+            small, large = (cooled_patches(part, profile) for part in (sample.small, sample.large))
             return _estimated(sample._replace(small=small, large=large))
     return profile
 
 
-def _holding_data(patches: np.ndarray) -> np.ndarray:
+def holding_data(patches: np.ndarray) -> np.ndarray:
     """Leave out the patches that touch a no-data value, such as -3.4e38."""
     if not len(patches) or float(patches.max()) - float(patches.min()) <= _NO_DATA_STEP:
         return patches
@@ -108,7 +111,8 @@ def _known(sample: Sample, sigma: float) -> NoiseProfile:
     return NoiseProfile(sigma, curves, (WHITE,) * len(curves), joint, limits)
 
 
-def _cooled(patches: np.ndarray, profile: NoiseProfile) -> np.ndarray:
+def cooled_patches(patches: np.ndarray, profile: NoiseProfile) -> np.ndarray:
+    """Return patches (n, C, size, size) without their hot pixels."""
     count, colours, size, _ = patches.shape
     strips = patches.transpose(1, 2, 0, 3).reshape(colours, size, -1)
     cooled = np.array(list(map(without_hot_pixels, strips, profile.curves)))
@@ -130,11 +134,15 @@ def evaluate(model: Model, features: Sequence[np.ndarray]) -> np.ndarray:
     return np.median(members.reshape(-1, OUTPUTS, len(features), BINS), axis=0).swapaxes(0, 1)
 
 
-def _estimated(sample: Sample) -> NoiseProfile:
+def sample_laws(sample: Sample) -> tuple[list[Law], bool]:
+    """Return the estimate for each plane, and whether they are brightness and chroma."""
     evidence, joint = sample_evidence(sample)
     outputs = evaluate(shipped_model("noise-level"), [one.features for one in evidence])
-    laws = list(map(Law.of, evidence, outputs))
-    return assemble(laws, joint, find_limits(sample.small), sample.pixels)
+    return list(map(Law.of, evidence, outputs)), joint
+
+
+def _estimated(sample: Sample) -> NoiseProfile:
+    return assemble(*sample_laws(sample), find_limits(sample.small), sample.pixels)
 
 
 def assemble(laws: Sequence[Law], joint: bool, limits: Limits, pixels: np.ndarray) -> NoiseProfile:

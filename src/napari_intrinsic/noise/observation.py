@@ -11,7 +11,8 @@ from napari_intrinsic.noise.colours import to_opponent
 from napari_intrinsic.noise.curve import NoiseCurve
 from napari_intrinsic.noise.profile import NoiseProfile
 
-_PHOTON_FLOOR = 0.15  # Of a squared photon. Added to the variance, it keeps σ from reaching zero.
+PHOTON_FLOOR = 0.15
+"""Of a squared photon. Added to the variance, it keeps σ from reaching zero."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,7 @@ def observations(
 
 
 def _usual_sigma(curve: NoiseCurve) -> float:
-    return float(np.sqrt(np.median(curve.variances) + _PHOTON_FLOOR * curve.gain**2))
+    return float(np.sqrt(np.median(curve.variances) + PHOTON_FLOOR * curve.gain**2))
 
 
 def _noise_maps(plane: np.ndarray, curve: NoiseCurve, gain: float) -> np.ndarray:
@@ -110,6 +111,6 @@ def _noise_maps(plane: np.ndarray, curve: NoiseCurve, gain: float) -> np.ndarray
     levels = np.pad(levels / np.float32(16 * gain), 1, mode="edge")
     levels = levels[:-2] + 2 * levels[1:-1] + levels[2:]
     levels = levels[:, :-2] + 2 * levels[:, 1:-1] + levels[:, 2:]
-    sigma = np.sqrt(curve.variance(levels) + _PHOTON_FLOOR * curve.gain**2)
+    sigma = np.sqrt(curve.variance(levels) + PHOTON_FLOOR * curve.gain**2)
     maps = np.array([sigma / usual, curve.gain / sigma], np.float32)
     return maps.repeat(2, axis=2).repeat(2, axis=1)[:, : len(plane), : plane.shape[1]]

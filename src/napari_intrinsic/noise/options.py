@@ -40,7 +40,7 @@ class NoiseOptions:
         return cls(checked_amount(sigma, name), stripes)
 
     def pixels(self, piece: Piece) -> tuple[np.ndarray, np.ndarray]:
-        """Return a piece's pixels without their stripes, and which are valid."""
+        """Return a piece's pixels without stripes and fixed pattern, and which are valid."""
         plane, valid = piece.pixels()
         stored = np.ma.getdata(piece.blocks["image"])[0]
         if offset := lost_offset(stored, dark_level(piece)):
@@ -48,12 +48,17 @@ class NoiseOptions:
                 f"The image varies so little beside its offset of {offset:.7g} that float32 "
                 "cannot hold it. Subtract the offset first."
             )
-        return remove_stripes(plane, valid, self.stripes), valid
+        plane = remove_stripes(plane, valid, self.stripes)
+        if shared := piece.blocks.get("stack_noise"):
+            shared.remove_pattern(plane, valid)
+        return plane, valid
 
     def profile(self, piece: Piece, plane: np.ndarray, valid: np.ndarray) -> NoiseProfile:
-        """Return the profile of a piece's pixels: the given one, or that of a whole plane."""
+        """Return the profile of a piece's pixels: the given one, the stack's, or the plane's."""
         if isinstance(self.known, NoiseProfile):
             return self.known.shifted(-dark_level(piece))
+        if self.known is None and (shared := piece.blocks.get("stack_noise")):
+            return announced(shared.profile(plane, valid, piece.neighbours), None)
         return announced(measure_noise(plane, valid, self.known), self.known)
 
 

@@ -66,6 +66,11 @@ class NoiseProfile:
             )
         return "" if self.sigma else "No noise was found."
 
+    def scaled(self, factor: float) -> Self:
+        """Return the profile of noise with `factor` times the variance."""
+        curves = tuple(curve.scaled(factor) for curve in self.curves)
+        return replace(self, sigma=self.sigma * factor**0.5, curves=curves)
+
     def shifted(self, offset: float) -> Self:
         """Return the profile of the same image with a constant added."""
         curves = (replace(c, levels=tuple(at + offset for at in c.levels)) for c in self.curves)

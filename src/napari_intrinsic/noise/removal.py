@@ -10,6 +10,7 @@ from napari_intrinsic.models.shipped import ModelLike, resolve, shipped_model
 from napari_intrinsic.noise.clipping import declip
 from napari_intrinsic.noise.colours import from_opponent
 from napari_intrinsic.noise.hot_pixels import without_hot_pixels
+from napari_intrinsic.noise.neighbours import Neighbours, improved
 from napari_intrinsic.noise.observation import Observation, observations
 from napari_intrinsic.noise.profile import NoiseProfile
 from napari_intrinsic.progress import allow_cancel, share_of, span
@@ -31,6 +32,7 @@ def remove_noise(
     strength: float = 1.0,
     model: ModelLike = "noise",
     tile: Tile = WHOLE,
+    near: Neighbours | None = None,
 ) -> np.ndarray:
     """Return a clean copy of a plane (C, H, W), or of one `tile` of its `TILING`.
 
@@ -50,8 +52,9 @@ def remove_noise(
     for index, (outer, own, inner) in enumerate(parts):
         if valid[own].any():
             with share_of(index, len(parts)):
-                filled = _mirror_into_gaps(plane[:, *outer], valid[outer])
-                clean[:, *own] = _denoise_tile(filled, profile, strength, model)[:, *inner]
+                filled = mirror_into_gaps(plane[:, *outer], valid[outer])
+                others = near and near.within(outer)
+                clean[:, *own] = _denoise_tile(filled, others, profile, strength, model)[:, *inner]
     if not valid.all():
         np.copyto(clean, plane, where=~valid)
     return clean
@@ -67,7 +70,7 @@ def _holds_data(plane: np.ndarray, profile: NoiseProfile) -> np.ndarray | np.boo
     return ((plane > low) & (plane < high)).all(axis=0)
 
 
-def _mirror_into_gaps(plane: np.ndarray, valid: np.ndarray) -> np.ndarray:
+def mirror_into_gaps(plane: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Fill invalid pixels with a mirror image, so that the gaps look as noisy as the rest."""
     if valid.all():
         return plane
@@ -89,9 +92,25 @@ def cooled(plane: np.ndarray, profile: NoiseProfile) -> np.ndarray:
 
 
 def _denoise_tile(
-    plane: np.ndarray, profile: NoiseProfile, strength: float, model: Model
+    plane: np.ndarray, near: Neighbours | None, profile: NoiseProfile, strength: float, model: Model
 ) -> np.ndarray:
     plane = cooled(plane, profile)
+    with span(0, alone := 0.6 if near else 1):
+        clean = _alone(plane, profile, strength, model)
+    if near:
+        with span(alone, 1):
+            clean = improved(plane, clean, near, profile, strength)
+    for channel, noisy, curve, bands in zip(
+        clean, plane, profile.curves, profile.bands, strict=True
+    ):
+        if not any(bands) or noisy.min() == noisy.max():
+            channel[:] = noisy
+        else:
+            declip(channel, profile.limits, curve.scaled(min(strength, 1) ** 2))
+    return clean
+
+
+def _alone(plane: np.ndarray, profile: NoiseProfile, strength: float, model: Model) -> np.ndarray:
     seen = observations(plane, profile, strength)
     if profile.joint:
         with span(0.0, 0.55):
@@ -108,13 +127,6 @@ def _denoise_tile(
         for colour, one in seen.items():
             with share_of(colour, len(plane)):
                 clean[colour] = one.restored(_evaluate(model, one))[0]
-    for channel, noisy, curve, bands in zip(
-        clean, plane, profile.curves, profile.bands, strict=True
-    ):
-        if not any(bands) or noisy.min() == noisy.max():
-            channel[:] = noisy
-        else:
-            declip(channel, profile.limits, curve.scaled(min(strength, 1) ** 2))
     return clean
 
 

@@ -3,7 +3,7 @@
 import enum
 import numbers
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
 from napari_intrinsic.errors import InputError, InputTypeError
@@ -124,6 +124,11 @@ class Layout:
         """The colour axis of the image, counted from the front."""
         return self.roles.index("S") if "S" in self.roles else None
 
+    def of_a_plane(self) -> Self:
+        """Return the layout without its stack axes."""
+        roles = tuple(role for role in self.roles if isinstance(role, str))
+        return replace(self, roles=roles, stack_shape=(), names=())
+
     def roles_of(self, output: Output) -> tuple[Role, ...]:
         """Return the role of each axis of an output."""
         stack = range(len(self.stack_shape))
@@ -185,6 +190,12 @@ class Layout:
                 f"{self.stack_shape} and the names {self.names}. Pass () for none."
             )
         return tuple(sorted(set().union(*found)))
+
+    def neighbour_axes(self, along: StackAxes) -> Index:
+        """Return the `chosen_axes` that have neighbours. Positions are none, unless named."""
+        chosen = [axis for axis in self.chosen_axes(along, "along") if self.stack_shape[axis] > 1]
+        given = not isinstance(along, str) or along != "auto"
+        return tuple(axis for axis in chosen if given or letter_of(self.names[axis]) != "P")
 
     def _axes_called(self, entry: object, option: str) -> set[int]:
         if isinstance(entry, str):

@@ -2,10 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from itertools import chain, product
 from typing import Any, TypeAlias
 
@@ -15,8 +14,9 @@ from napari_intrinsic.errors import InputError, InputTypeError
 from napari_intrinsic.parallel import in_order
 from napari_intrinsic.stacks import tiling as tiled
 from napari_intrinsic.stacks.arrays import Sink
-from napari_intrinsic.stacks.axes import RECORD, Index, Output
+from napari_intrinsic.stacks.axes import RECORD, Index, Layout, Output, without
 from napari_intrinsic.stacks.memory import memory_limit, require_memory
+from napari_intrinsic.stacks.neighbourhood import Neighbourhood
 from napari_intrinsic.stacks.planes import Planes, laid_out
 from napari_intrinsic.stacks.stack import Piece, Stack
 from napari_intrinsic.stacks.tiling import WHOLE, Tile, Tiling, Window
@@ -44,6 +44,8 @@ class Driver:
         Lets a large plane run in tiles.
     out : callable, optional
         The sink, which gives the array to fill for each output that is not a record.
+    only : tuple of int, optional
+        The stack index of the one plane that is wanted, at once. The outputs then have no stack.
     """
 
     def __init__(
@@ -54,11 +56,13 @@ class Driver:
         bytes_per_pixel: int = 100,
         tiling: Tiling | None = None,
         out: Sink | None = None,
+        only: Index | None = None,
     ) -> None:
         if out is not None and not callable(out):
             raise InputTypeError("out must be a function of a name, a shape and axes.")
-        self.stack, self.outputs, layout = stack, outputs, stack.layout
-        self.lazy = stack.chunks is not None and out is None
+        self.stack, self.outputs, self._only = stack, outputs, only
+        self._layout = layout = stack.layout if only is None else stack.layout.of_a_plane()
+        self.lazy = stack.chunks is not None and out is None and only is None
         height, width = layout.plane_shape
         working = height * width * bytes_per_pixel
         large = height * width > tiled.LARGEST_WHOLE or working > memory_limit() / 2
@@ -67,7 +71,7 @@ class Driver:
             advice = "Crop it, or take a coarser resolution."
             require_memory(working, f"A plane of {height} × {width} pixels", advice)
         images = {name: output for name, output in outputs.items() if output != RECORD}
-        self._targets = {n: _opened(out, n, stack, output) for n, output in images.items()}
+        self._targets = {n: _opened(out, n, layout, output) for n, output in images.items()}
         if not self.lazy and (layout.stack_shape or self.tiling):
             held = [layout.shape(images[n]) for n, array in self._targets.items() if array is None]
             require_memory(
@@ -87,6 +91,7 @@ class Driver:
         conclude: Callable[[Any], Any] | None = None,
         *,
         over: Index = (),
+        among: Collection[Index] | None = None,
         window: Window | None = None,
         batch: int | None = None,
         **findings: Planes | None,
@@ -101,6 +106,8 @@ class Driver:
             Turns that sum into the group's finding.
         over : tuple of int
             The stack axes along which planes form a group.
+        among : collection of tuple, optional
+            Look only at the planes with these places along `over`.
         window : pair of slice, optional
             Look only at these rows and columns of each plane, in one piece.
         batch : int, optional
@@ -112,17 +119,23 @@ class Driver:
         tiles = self.tiles if window is None else [WHOLE._replace(outer=window)]
         lengths = stack.layout.stack_shape
         shape = tuple(1 if axis in over else size for axis, size in enumerate(lengths))
-        members = len(tiles) * math.prod(lengths) // math.prod(shape)
+        indices = [
+            index
+            for index in stack.indices()
+            if (among is None or tuple(index[axis] for axis in over) in among)
+            and (self._only is None or without(over, index) == without(over, self._only))
+        ]
+        members = len(tiles) * len(indices) // len({without(over, index) for index in indices})
         # A lone piece is concluded where it was looked at, and so in parallel.
         early, conclude = (conclude, None) if members == 1 else (None, conclude)
         function = partial(_looked, look, batch is not None, early)
         if self.lazy:
             from napari_intrinsic.stacks import graph
 
-            array = graph.surveyed(stack, tiles, function, conclude, shape)
+            array = graph.surveyed(stack, indices, tiles, function, conclude, shape)
             return Planes(array, stack.layout.roles_of(RECORD))
         found = Planes(np.empty(shape, object), stack.layout.roles_of(RECORD))
-        places, size = list(product(stack.indices(), tiles)), batch or 1
+        places, size = list(product(indices, tiles)), batch or 1
         batches = [places[first : first + size] for first in range(0, len(places), size)]
         pieces = ([stack.piece(*place) for place in some] for some in batches)
         seen: Counter = Counter()
@@ -138,7 +151,7 @@ class Driver:
         self,
         function: Function,
         *,
-        neighbours: Mapping[int, int] | None = None,
+        neighbours: Neighbourhood | None = None,
         **findings: Planes | None,
     ) -> dict[str, Any]:
         """Call a function on each piece, and return the outputs by name.
@@ -148,8 +161,8 @@ class Driver:
         function : callable
             Returns each output for a piece, halo included. All tiles of a plane must give the
             same records.
-        neighbours : mapping of int to int, optional
-            For some stack axes, how many planes to either side a piece comes with.
+        neighbours : Neighbourhood, optional
+            What a piece gets of the planes around it.
         **findings
             Those of surveys, which each piece then has among its blocks.
 
@@ -161,14 +174,17 @@ class Driver:
         """
         stack, layout = self.stack.adding(**findings), self.stack.layout
         function = partial(_cropped, function, self.outputs)
-        near = partial(_near, layout.stack_shape, neighbours or {})
         if self.lazy:
             from napari_intrinsic.stacks import graph
 
-            return graph.mapped(stack, self.tiles, function, self.outputs, near)
-        places = list(product(stack.indices(), self.tiles))
-        pixels = math.prod(layout.plane_shape)
-        results = in_order(function, _pieces(stack, places, near), len(places), pixels)
+            return graph.mapped(stack, self.tiles, function, self.outputs, neighbours)
+        indices = stack.indices() if self._only is None else [self._only]
+        places = list(product(indices, self.tiles))
+        pieces: Iterator[Piece] = (stack.piece(*place) for place in places)
+        if neighbours:
+            places = neighbours.walk(indices, self.tiles)
+            pieces = neighbours.pieces(stack, places)
+        results = in_order(function, pieces, len(places), math.prod(layout.plane_shape))
         arrays = dict(self._targets)
         with closing(results):
             for index, tile in places:
@@ -178,7 +194,7 @@ class Driver:
     def _write(
         self, arrays: dict, index: Index, tile: Tile, values: Mapping[str, Any], *, alone: bool
     ) -> None:
-        layout = self.stack.layout
+        layout = self._layout
         for name, output in self.outputs.items():
             roles = layout.roles_of(output)
             if arrays.get(name) is None:
@@ -190,48 +206,15 @@ class Driver:
             Planes(arrays[name], roles).write(index, tile.own, values[name])
 
 
-def _opened(out: Sink | None, name: str, stack: Stack, output: Output) -> Any:
-    shape = stack.layout.shape(output)
-    array = None if out is None else out(name, shape, stack.layout.axes_of(output))
+def _opened(out: Sink | None, name: str, layout: Layout, output: Output) -> Any:
+    shape = layout.shape(output)
+    array = None if out is None else out(name, shape, layout.axes_of(output))
     if array is not None and (tuple(array.shape) != shape or array.dtype.kind != "f"):
         raise InputError(
             f"out must give floats of the shape {shape} for {name}, "
             f"not {array.dtype} of the shape {array.shape}."
         )
     return array
-
-
-def _near(shape: Index, reach: Mapping[int, int], index: Index) -> dict[Index, Index]:
-    """Return the index of each neighbour that there is, by its offset."""
-    return {
-        tuple((place - index[axis]) * (axis == other) for other in range(len(shape))): (
-            *index[:axis],
-            place,
-            *index[axis + 1 :],
-        )
-        for axis, far in reach.items()
-        for place in range(max(index[axis] - far, 0), min(index[axis] + far + 1, shape[axis]))
-        if place != index[axis]
-    }
-
-
-def _pieces(
-    stack: Stack, places: Sequence[tuple[Index, Tile]], near: Callable[[Index], dict[Index, Index]]
-) -> Iterator[Piece]:
-    """Read each piece with its neighbours, of which the last few are remembered."""
-    count = len(near(tuple(size // 2 for size in stack.layout.stack_shape)))
-
-    @lru_cache(maxsize=2 * count + bool(count))
-    def read(index: Index, number: int) -> Piece:
-        return stack.piece(index, places[number][1])
-
-    tiles = len(places) // math.prod(stack.layout.stack_shape)
-    for number, (index, _) in enumerate(places):
-        others = near(index).items()
-        yield replace(
-            read(index, number % tiles),
-            neighbours={offset: read(other, number % tiles) for offset, other in others},
-        )
 
 
 def _looked(

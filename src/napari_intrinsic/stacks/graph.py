@@ -9,7 +9,6 @@ import operator
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial, reduce
 from itertools import product
 from typing import Any
@@ -24,6 +23,7 @@ from napari_intrinsic.progress import job, worker_count
 from napari_intrinsic.stacks import tiling
 from napari_intrinsic.stacks.arrays import is_lazy
 from napari_intrinsic.stacks.axes import RECORD, Index, Output, Role
+from napari_intrinsic.stacks.neighbourhood import Neighbourhood
 from napari_intrinsic.stacks.planes import Planes, laid_out
 from napari_intrinsic.stacks.stack import Piece, Stack
 from napari_intrinsic.stacks.threads import shared_threads
@@ -72,11 +72,16 @@ class _Grid:
 
 
 def surveyed(
-    stack: Stack, tiles: Sequence[Tile], look: Callable, conclude: Callable | None, shape: Index
+    stack: Stack,
+    indices: Sequence[Index],
+    tiles: Sequence[Tile],
+    look: Callable,
+    conclude: Callable | None,
+    shape: Index,
 ) -> da.Array:
     """Return the findings of `Driver.survey`, as an object array of this shape."""
     name, grid = f"survey-{uuid.uuid4().hex}", _Grid(tiles, stack.layout.plane_shape)
-    layer, inputs, keys = _tasks(name, stack, grid, partial(_looked, look), lambda index: {})
+    layer, inputs, keys = _tasks(name, stack, indices, grid, partial(_looked, look))
     groups = defaultdict(list)
     for (index, _), key in keys.items():
         groups[tuple(at * (size > 1) for at, size in zip(index, shape, strict=True))].append(key)
@@ -94,12 +99,14 @@ def mapped(
     tiles: Sequence[Tile],
     function: Callable[[Piece], Mapping[str, Any]],
     outputs: Mapping[str, Output],
-    near: Callable[[Index], Mapping[Index, Index]],
+    near: Neighbourhood | None,
 ) -> dict[str, da.Array]:
     """Return the outputs of `Driver.map`. A chunk is a plane or, if tiled, as in the image."""
     shared, layout = f"planes-{uuid.uuid4().hex}", stack.layout
     grid = _Grid(tiles, layout.plane_shape)
-    layer, inputs, keys = _tasks(shared, stack, grid, partial(_valued, function), near)
+    layer, inputs, keys = _tasks(
+        shared, stack, stack.indices(), grid, partial(_valued, function), near
+    )
     graph = HighLevelGraph.from_collections(shared, layer, inputs)
     assert stack.chunks is not None
     sides = stack.chunks if math.prod(stack.chunks) <= tiling.LARGEST_WHOLE else [_CHUNK_SIDE] * 2
@@ -123,7 +130,12 @@ def mapped(
 
 
 def _tasks(
-    name: str, stack: Stack, grid: _Grid, function: Callable, near: Callable
+    name: str,
+    stack: Stack,
+    indices: Sequence[Index],
+    grid: _Grid,
+    function: Callable,
+    near: Neighbourhood | None = None,
 ) -> tuple[dict, list, dict[tuple[Index, int], Any]]:
     """Return a layer with a task for each piece, the arrays that it reads, and the tasks' keys."""
     sources = {label: _chunked(planes, grid) for label, planes in stack.sources.items()}
@@ -144,14 +156,20 @@ def _tasks(
 
     roles = {label: planes.roles for label, planes in sources.items()}
     # Under a key of its own the model travels to a cluster once, not once a piece.
-    call = partial(_call, function, roles, stack.layout.plane_shape, worker_count())
-    layer: dict[Any, Any] = {f"job-{name}": call}
+    call = partial(_call, roles, stack.layout.plane_shape, worker_count())
+    layer: dict[Any, Any] = {f"job-{name}": partial(call, function)}
     keys = {}
-    for index, (number, tile) in product(stack.indices(), enumerate(grid.tiles)):
-        others = near(index)
+    for index, (number, tile) in product(indices, enumerate(grid.tiles)):
+        others, read = (
+            near.around(index, stack.layout.stack_shape) if near else {},
+            chunks(index, tile),
+        )
         keys[index, number] = key = (f"piece-{name}", *index, number)
-        read = [chunks(at, tile) for at in (index, *others.values())]
-        layer[key] = (partial(_apply, (index, tile, others)), f"job-{name}", read)
+        prepared = [(f"near-{name}", *at, number) for at in others.values()]
+        layer[key] = (partial(_apply, (index, tile, others)), f"job-{name}", read, prepared)
+        if near:
+            prepare = partial(call, near.prepare, (index, tile, {}))
+            layer[(f"near-{name}", *index, number)] = (prepare, read, [])
     upstream = {key: task for label in stale for key, task in sources[label].array.dask.items()}
     for awaited, wanted in again.items():
         layer |= _afresh(upstream, wanted, name, awaited)
@@ -203,25 +221,27 @@ def _chunked(planes: Planes, grid: _Grid) -> Planes:
     return Planes(array, roles)
 
 
-def _apply(place: tuple, call: Callable, blocks: list) -> Any:
-    return call(place, blocks)
+def _apply(place: tuple, call: Callable, chunks: list, prepared: list) -> Any:
+    return call(place, chunks, prepared)
 
 
 def _call(
-    function: Callable, roles: Mapping, plane_shape: Index, workers: int, place: tuple, blocks: list
+    roles: Mapping,
+    plane_shape: Index,
+    workers: int,
+    function: Callable,
+    place: tuple,
+    chunks: list,
+    prepared: list,
 ) -> Any:
-    index, tile, others = place
-
-    def piece(at: Index, chunks: list) -> Piece:
-        read = {
-            label: Planes(np.asanyarray(chunk), own).read()
-            for (label, own), chunk in zip(roles.items(), chunks, strict=True)
-        }
-        return Piece(at, tile, plane_shape, read)
-
-    own, *near = map(piece, (index, *others.values()), blocks)
+    index, tile, offsets = place
+    blocks = {
+        label: Planes(np.asanyarray(chunk), own).read()
+        for (label, own), chunk in zip(roles.items(), chunks, strict=True)
+    }
+    near = dict(zip(offsets, prepared, strict=True))
     with shared_threads(workers) as threads, job(workers=threads):
-        return function(replace(own, neighbours=dict(zip(others, near, strict=True))))
+        return function(Piece(index, tile, plane_shape, blocks, near))
 
 
 def _looked(look: Callable, piece: Piece) -> Any:

@@ -1,5 +1,6 @@
 """A user's image with its mask and dark level, read one piece at a time."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -9,7 +10,7 @@ import numpy as np
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.parallel import in_bands
 from napari_intrinsic.stacks.arrays import ArrayLike, is_lazy, real_array
-from napari_intrinsic.stacks.axes import COLOUR, GREY, UNSET, Axes, ChannelAxis, Index, Layout
+from napari_intrinsic.stacks.axes import COLOUR, GREY, UNSET, Axes, ChannelAxis, Index, Layout, Role
 from napari_intrinsic.stacks.planes import Planes
 from napari_intrinsic.stacks.tiling import WHOLE, Tile
 
@@ -29,14 +30,14 @@ class Piece:
     blocks : mapping
         Each source's ``(samples, H, W)``, to be read only, and the findings of surveys.
     neighbours : mapping
-        The same tile of the planes nearby, by their offset from `index`.
+        What was prepared of the same tile of the planes nearby, by their offset from `index`.
     """
 
     index: Index
     tile: Tile
     plane_shape: Index
     blocks: Mapping[str, Any]
-    neighbours: Mapping[Index, "Piece"] = field(default_factory=dict)
+    neighbours: Mapping[Index, Any] = field(default_factory=dict)
 
     def grey(self, name: str) -> Any:
         """Return a companion as ``(H, W)``, or None if it was not given."""
@@ -133,6 +134,27 @@ class Stack:
         lazy = any(is_lazy(planes.array) for planes in sources.values())
         layout = replace(self.layout, stack_shape=shape)
         return type(self)(layout, sources, self.chunks if lazy else None)
+
+    def thinned(self, pixels: int) -> Self:
+        """Keep every so many planes along the longest axes, for at most about so many pixels."""
+        lines = [range(size) for size in self.layout.stack_shape]
+        while math.prod(map(len, lines)) > max(pixels / math.prod(self.layout.plane_shape), 1):
+            axis = int(np.argmax(list(map(len, lines))))
+            lines[axis] = lines[axis][::2]
+        steps: dict[Role, slice] = {
+            axis: slice(None, None, line.step) for axis, line in enumerate(lines)
+        }
+        sources = {
+            name: Planes(
+                own.array[tuple(steps.get(role, slice(None)) for role in own.roles)], own.roles
+            )
+            if steps.keys() & own.roles
+            else own
+            for name, own in self.sources.items()
+        }
+        return replace(
+            self, layout=replace(self.layout, stack_shape=tuple(map(len, lines))), sources=sources
+        )
 
     def indices(self) -> list[Index]:
         """List the stack index of each plane. A lone plane has the index ``()``."""

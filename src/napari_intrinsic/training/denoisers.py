@@ -52,8 +52,49 @@ def grey_denoiser(
     return zero_mean_filters(model)
 
 
-def _shrinking(stage: Mixture) -> Mixture:
-    """Start a stage off by shrinking the cosine coefficients of the estimate a little."""
+def stack_denoiser(
+    rng: np.random.Generator,
+    levels: Sequence[int] = (1, 2, 3, 3, 2, 1, 0, 0),
+    hidden: int = 8,
+) -> Model:
+    """Make a cascade that improves an estimate with `noise.neighbours.gathered` planes."""
+    estimate, means, signal, noise = range(4), range(24), range(28), 33
+    conditions = range(noise + 2, noise + 4 + len(SHARES))
+    maps = [*range(signal.stop, noise), noise + 1, *conditions]
+    written = range(conditions.stop, conditions.stop + hidden)
+    targets, stages = window(estimate, _SIDE // 2), []
+    for index, level in enumerate(levels):
+        stage = fresh_stage(
+            rng,
+            taps=window(signal, _SIDE // 2),
+            context=np.concatenate([window(maps), window(written if index else [], _SIDE // 2)]),
+            targets=targets,
+            hidden=written if index < len(levels) - 1 else (),
+            filters=64,
+            experts=64,
+            gates=8,
+            level=level,
+        )
+        stage = _shrinking(stage, towards=range(4 * (5 - index % 3), 4 * (6 - index % 3)))
+        # Means over many planes and pixels have little noise, and the gate must see their detail.
+        scale, readout = 2.0 ** (level + 1), stage.readout.copy()
+        readout[: len(targets)] /= scale
+        changes = {"filters": scale * stage.filters, "readout": readout}
+        stages.append(replace(stage, noise=noise, linear=len(targets), narrow=True, **changes))
+    model = Model(
+        task="noise stack",
+        target="clean",
+        features="unshuffle.stack_and_noise",
+        stages=tuple(stages),
+        values=tuple(estimate),
+        conditions=tuple(conditions),
+        offset_groups=(tuple(means),),
+    )
+    return zero_mean_filters(model)
+
+
+def _shrinking(stage: Mixture, towards: Sequence[int] = ()) -> Mixture:
+    """Start a stage off by moving the estimate's cosine coefficients to zero, or to a plane's."""
     count = 4 * _SIDE**2
     basis = fft.idctn(np.eye(count).reshape(count, 2 * _SIDE, -1), axes=(1, 2), norm="ortho")
     basis = basis.reshape(count, _SIDE, 2, _SIDE, 2).swapaxes(2, 3).reshape(count, count)[1:]
@@ -61,6 +102,8 @@ def _shrinking(stage: Mixture) -> Mixture:
     rows = slice(len(basis))
     filters[rows], readout[:, rows] = 0, 0
     filters[rows, stage.taps[:, 0] < 4] = basis
+    if towards:
+        filters[rows, np.isin(stage.taps[:, 0], towards)] = -basis
     readout[stage.targets[:, 0] < 4, rows] = -basis.T / _SIDE**2
     experts[rows] += 0.1 / stage.gates
     return replace(stage, filters=filters, experts=experts, readout=readout)

@@ -11,7 +11,7 @@ import numpy as np
 from napari_intrinsic import files
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.stacks.arrays import ArrayLike
-from napari_intrinsic.stacks.axes import COLOUR, GREY, UNSET, ChannelAxis
+from napari_intrinsic.stacks.axes import COLOUR, GREY, UNSET, Axes, ChannelAxis
 from napari_intrinsic.stacks.driver import Driver
 from napari_intrinsic.stacks.stack import Piece, Stack
 from napari_intrinsic.synthetic.thesis import render_set
@@ -27,9 +27,10 @@ class Pair:
     ----------
     image : array_like
         A plane or a stack. Each plane is an example.
-    truth : array_like
-        The true shading or albedo, or the image without noise, in any units. It has the
-        image's shape, but either of the two may lack the colour axis.
+    truth : array_like, optional
+        The true shading or albedo, the image without noise, or a second exposure of it, in any
+        units. It has the image's shape, but either of the two may lack the colour axis. With none,
+        a noise model learns from the noisy image alone.
     mask : array_like, optional
         Non-zero where pixels count.
     channel_axis : int or None, optional
@@ -38,29 +39,37 @@ class Pair:
         The camera's offset in `image`.
     name : str, optional
         What error messages call the pair.
+    axes : str or sequence of str, optional
+        A name for each axis of `image`, as for `denoise`.
     """
 
     image: ArrayLike
-    truth: ArrayLike
+    truth: ArrayLike | None = None
     mask: ArrayLike | None = None
     channel_axis: ChannelAxis = UNSET
     dark: ArrayLike = 0
     name: str = ""
+    axes: Axes = None
 
     def stacks(self) -> tuple[Stack, Stack]:
-        """Check the pair without reading it, and return its image and its truth."""
-        image = Stack.of(self.image, channel_axis=self.channel_axis, mask=self.mask, dark=self.dark)
+        """Check the pair without reading it. Return its image, and its truth or that again."""
+        given: dict = {
+            name: getattr(self, name) for name in ("axes", "channel_axis", "mask", "dark")
+        }
+        image = Stack.of(self.image, **given)
+        if self.truth is None:
+            return image, image
         axis, shape = image.layout.channel_axis, np.shape(self.truth)
         grey = image.layout.shape(GREY)
         if shape == grey:
-            return image, Stack.of(self.truth, channel_axis=None)
+            return image, Stack.of(self.truth, channel_axis=None, axes=image.layout.axes_of(GREY))
         axis = len(grey) if axis is None else axis
         if shape[:axis] + shape[axis + 1 :] != grey or shape[axis] not in (1, 3, 4):
             raise InputError(
                 f"The image has the shape {np.shape(self.image)}, but its truth has {shape}. "
                 "They must lie on each other, pixel for pixel."
             )
-        return image, Stack.of(self.truth, channel_axis=axis)
+        return image, Stack.of(self.truth, channel_axis=axis, axes=image.layout.axes_of(GREY))
 
     def planes(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Yield each plane (C, H, W), its truth, and the pixels that are valid in both."""
@@ -68,13 +77,16 @@ class Pair:
             yield plane, truth, valid & known
 
 
-def pairs_from_folders(images: Folder, truth: Folder, *, masks: Folder | None = None) -> list[Pair]:
+def pairs_from_folders(
+    images: Folder, truth: Folder | None = None, *, masks: Folder | None = None
+) -> list[Pair]:
     """Read the pairs of two folders, whose files have the same names.
 
     Parameters
     ----------
     images, truth : path-like
-        Folders, with subfolders if need be. Extensions may differ.
+        Folders, with subfolders if need be. Extensions may differ. With no `truth`, a noise model
+        learns from the images alone, which may then be one file too.
     masks : path-like, optional
         A third such folder, or one file for all the images.
 
@@ -87,16 +99,20 @@ def pairs_from_folders(images: Folder, truth: Folder, *, masks: Folder | None = 
     --------
     >>> model = ni.train(ni.pairs_from_folders("images", "shading"))  # doctest: +SKIP
     """
-    names = _by_name(images)
-    truths = _partners(names, truth)
+    lone = truth is None and not Path(images).is_dir()
+    names = {Path(Path(images).stem): Path(images)} if lone else _by_name(images)
+    truths = [None] * len(names) if truth is None else _partners(names, truth)
     if masks is None or Path(masks).is_file():
         regions = [None if masks is None else files.read_mask(masks)] * len(names)
     else:
         regions = [files.read_mask(path) for path in _partners(names, masks)]
     pairs = []
     for path, truth_path, mask in zip(names.values(), truths, regions, strict=True):
-        image, known = files.read_image(path), files.read_image(truth_path)
-        pairs.append(Pair(image.data, known.data, mask, image.channel_axis, name=str(path)))
+        image, known = (
+            files.read_image(path),
+            files.read_image(truth_path).data if truth_path else None,
+        )
+        pairs.append(Pair(image.data, known, mask, image.channel_axis, 0, str(path), image.axes))
     return pairs
 
 

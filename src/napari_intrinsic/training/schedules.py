@@ -11,12 +11,14 @@ from napari_intrinsic.models.model import Model
 from napari_intrinsic.training.closed_loop import Example, Loss, centred_error, squared_error
 from napari_intrinsic.training.denoisers import grey_denoiser
 from napari_intrinsic.training.examples import turned
+from napari_intrinsic.training.exposures import LoneExposure
 from napari_intrinsic.training.losses import surface_loss
 from napari_intrinsic.training.surface_cascade import surface_model
 from napari_intrinsic.training.thesis import CLOSED_LOOP, Thesis, fit_retinex, fit_thesis
 
 # The thesis fits its estimators to this many turned copies of each image (3.9).
 _COPIES = 3
+_NOISY_PASSES, _NOISY_EPOCHS, _NOISY_RATE = 900, 30, 0.006
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,17 @@ def tuning_schedule(model: Model) -> Schedule:
     # The surface loss scores a shading, and is of no use for a model of the albedo.
     loss = task.error if model.target == "albedo" else task.tuning.loss
     return Schedule(model, [replace(task.tuning, loss=loss)])
+
+
+def noisy_schedule(model: Model, examples: Sequence[Example]) -> Schedule:
+    """Plan how to adapt a denoiser with no clean truth, before it knows the noise by heart."""
+    phase = OBJECTIVES["noise"].tuning
+    passes = 2 if any(isinstance(example, LoneExposure) for example in examples) else 1
+    pixels = sum(int(example.valid.sum()) for example in examples)
+    steps = min(
+        _NOISY_PASSES // passes, 1 + _NOISY_EPOCHS * pixels // (phase.batch * phase.crop**2)
+    )
+    return Schedule(model, [replace(phase, steps=steps, rate=_NOISY_RATE)])
 
 
 def fresh_schedule(

@@ -1,7 +1,7 @@
 """Train a model on the user's own images."""
 
 import numbers
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,10 +11,9 @@ import numpy as np
 
 from napari_intrinsic.errors import InputError, logger
 from napari_intrinsic.models import Model, ModelLike, resolve
-from napari_intrinsic.parallel import in_order
 from napari_intrinsic.progress import Progress, job, span
 from napari_intrinsic.training import closed_loop
-from napari_intrinsic.training.closed_loop import Example, Loss
+from napari_intrinsic.training.closed_loop import Example
 from napari_intrinsic.training.examples import (
     Crops,
     Maker,
@@ -25,14 +24,17 @@ from napari_intrinsic.training.examples import (
     surface_examples,
     turned,
 )
+from napari_intrinsic.training.exposures import Exposure, LoneExposure, differentiate
 from napari_intrinsic.training.pairs import Pair
 from napari_intrinsic.training.schedules import (
     OBJECTIVES,
     Objective,
     Schedule,
     fresh_schedule,
+    noisy_schedule,
     tuning_schedule,
 )
+from napari_intrinsic.training.scores import Scores
 from napari_intrinsic.training.thesis import Thesis
 
 METHODS = ("cascade", "thesis", "retinex")
@@ -85,16 +87,19 @@ def train(
 ) -> Model:
     """Train a model for `decompose` or `denoise` on pairs of an image and its truth.
 
-    Some planes are held out, and the model that does best on them is returned.
+    Some planes are held out, and the model that does best on them is returned. With no clean
+    truth, a noise model must beat the first one there beyond chance, or that one is returned.
 
     Parameters
     ----------
     pairs : iterable of Pair
-        At least two planes in all. Pairs may differ from each other in size.
+        At least two planes in all, or for noise a single large one with no clean truth. Pairs may
+        differ from each other in size.
     task : {"surface", "noise"}, optional
-        By default that of `start`, or else "surface".
+        By default that of `start`; or "noise" if a pair has no truth; or else "surface".
     start : str, path or Model, optional
-        A model to adapt, such as "surface" or "noise". By default training starts afresh.
+        A model to adapt, such as "surface" or "noise". By default training starts afresh, or
+        from "noise" if a truth is missing or is a second exposure.
     method : {"cascade", "thesis", "retinex"} or Thesis
         What to train afresh: the kind of model that is shipped, the thesis's estimators,
         or the two numbers of Retinex.
@@ -104,7 +109,7 @@ def train(
         The share of the planes to hold out, or further pairs to score on. With 0 the
         training error picks the model.
     steps : int, optional
-        Steps of gradient descent. The default takes about a minute on two cores.
+        Steps of gradient descent. The default takes one to two minutes on two cores.
     augment : bool
         Flip the examples at random, and rotate those of surfaces. Turn it off if the light
         always comes from one side.
@@ -131,7 +136,12 @@ def train(
     >>> ni.train(pairs, start="surface").save("bench.npz")  # doctest: +SKIP
     """
     _check_options(task, method, truth, steps, seed)
+    pairs = _as_list(pairs)
+    held_out = float(held_out) if isinstance(held_out, numbers.Real) else _as_list(held_out)  # type: ignore[arg-type]
     first = None if start is None else resolve(start, *([task] if task else OBJECTIVES))
+    every = pairs + (held_out if isinstance(held_out, list) else [])
+    if any(isinstance(pair, Pair) and pair.truth is None for pair in every):
+        first = _without_truth(task, method, first)
     task = first.task if first else task or "surface"
     _check_method(method, task, first)
     method = Thesis() if method == "thesis" else method
@@ -139,19 +149,27 @@ def train(
         noise_examples, noise_map=bool(first.noise_map if first else method == "cascade")
     )
     if task == "surface":
+        # A lone noisy plane is cut into parts, so only here can one be refused unread.
+        _require_planes(count_planes(pairs), 2 if isinstance(held_out, float) and held_out else 1)
         target = first.target if first else getattr(method, "target", "shading")
         make = partial(surface_examples, truth=truth, target=target, denoise=denoise)
     rng = np.random.default_rng(seed)
     prepared = 0.5 if isinstance(method, Thesis) else 0.05
     with job(workers=workers, progress=progress):
         with span(0, 0.05):
-            fitted, validation = _split(_as_list(pairs), held_out, make, rng)
-        with span(0.05, prepared):
-            schedule = (
-                tuning_schedule(first)
-                if first
-                else fresh_schedule(task, method, fitted, rng, augment=augment)
+            fitted, validation = _split(
+                pairs, held_out, partial(read_examples, make=make, start=first), rng
             )
+        if first and not fitted:
+            logger.warning("No noise was found to learn from, so the first model is kept.")
+            return first
+        if noisy := any(isinstance(example, Exposure) for example in fitted):
+            first = first or resolve("noise")
+        with span(0.05, prepared):
+            if first:
+                schedule = noisy_schedule(first, fitted) if noisy else tuning_schedule(first)
+            else:
+                schedule = fresh_schedule(task, method, fitted, rng, augment=augment)
         schedule = schedule if steps is None else schedule.lasting(steps)
         fitted, validation = (
             [at_working_scale(schedule.model, e) for e in p] for p in (fitted, validation)
@@ -183,26 +201,39 @@ def _check_method(method: str | Thesis, task: str, first: Model | None) -> None:
         raise InputError("Retinex is for surfaces. For noise, choose another method.")
 
 
+def _without_truth(task: str | None, method: str | Thesis, first: Model | None) -> Model:
+    first = first or resolve("noise")
+    if (task or first.task) != "noise":
+        raise InputError("A pair has no truth, and only a noise model can learn without one.")
+    if method != "cascade" or not first.noise_map:
+        raise InputError(
+            "With no truth, training adapts the shipped noise model or one that came of it. "
+            "Leave out `method` and `start`."
+        )
+    return first
+
+
 def _as_list(pairs: Iterable[Pair]) -> list[Pair]:
     return [pairs] if isinstance(pairs, Pair) else list(pairs)
 
 
 def _split(
-    pairs: list[Pair], held_out: float | Iterable[Pair], make: Maker, rng: np.random.Generator
+    pairs: list[Pair],
+    held_out: float | list[Pair],
+    read: Callable[[list[Pair]], list[list[Example]]],
+    rng: np.random.Generator,
 ) -> tuple[list[Example], list[Example]]:
     """Read the examples to train on and those to hold out. A plane's colours stay together."""
-    if not isinstance(held_out, numbers.Real):
-        others = _as_list(held_out)  # type: ignore[arg-type]
-        _require_planes(min(count_planes(pairs), count_planes(others)), 1)
-        return [*chain(*read_examples(pairs, make))], [*chain(*read_examples(others, make))]
-    share = float(held_out)
-    if not 0 <= share < 1:
+    if isinstance(held_out, list):
+        _require_planes(min(count_planes(pairs), count_planes(held_out)), 1)
+        return [*chain(*read(pairs))], [*chain(*read(held_out))]
+    if not 0 <= held_out < 1:
         raise InputError(f"held_out must be a share from 0 to below 1, or pairs, not {held_out}.")
-    _require_planes(count_planes(pairs), 2 if share else 1)
-    planes = read_examples(pairs, make)
-    _require_planes(len(planes), 2 if share else 1)
+    _require_planes(count_planes(pairs), 1)
+    if planes := read(pairs):
+        _require_planes(len(planes), 2 if held_out else 1)
     planes = [planes[index] for index in rng.permutation(len(planes))]
-    count = min(max(round(share * len(planes)), 1), len(planes) - 1) if share else 0
+    count = min(max(round(held_out * len(planes)), 1), len(planes) - 1) if held_out else 0
     return [*chain(*planes[count:])], [*chain(*planes[:count])]
 
 
@@ -212,19 +243,6 @@ def _require_planes(count: int, fewest: int) -> None:
             f"Too few pairs: {count}. Training needs at least two, one to learn from and one "
             "to hold out. A single large pair can be cut in two."
         )
-
-
-def mean_error(model: Model, examples: Sequence[Example], error: Loss) -> float:
-    """Return a model's error over all the valid pixels of some examples, or NaN for none."""
-
-    def score(example: Example) -> float:
-        return error(closed_loop.estimate(model, example), example)[0]
-
-    with span(0, 0):
-        pixels = max((each.valid.size for each in examples), default=0)
-        errors = list(in_order(score, examples, len(examples), pixels))
-    weights = [each.valid.sum() for each in examples]
-    return float(np.average(errors, weights=weights)) if examples else np.nan
 
 
 def _follow(
@@ -242,20 +260,22 @@ def _follow(
 
     def draw(rng: np.random.Generator, side: int) -> Example:
         crop = crops.draw(rng, side)
-        return turned(crop, rng, rotate=task.rotate) if info["augment"] else crop
+        crop = turned(crop, rng, rotate=task.rotate) if info["augment"] else crop
+        return crop.probed(rng) if isinstance(crop, LoneExposure) else crop
 
     # Whatever the first model was trained on, its terms of use still apply.
     inherited = {key: value for key, value in schedule.model.info.items() if key != "name"}
-    best, lowest = schedule.model, np.inf
+    best, lowest, first = schedule.model, np.inf, None
     with closing(_models(schedule, draw, info["seed"])) as models:
         for step, model in models:
-            training = mean_error(model, seen, task.error)
-            held_out = mean_error(model, unseen, task.error)
+            both = [Scores.of(model, examples, task.error) for examples in (seen, unseen)]
+            (training, held_out), judged = (one.mean for one in both), both[bool(unseen)]
+            first = first or judged
             reported = held_out if unseen else None
             info.setdefault("initial_held_out_error", reported)
-            if (error := held_out if unseen else training) < lowest:
+            if judged.mean < lowest and (judged is first or judged.surely_below(first)):
                 scores = {"steps": step, "training_error": training, "held_out_error": reported}
-                best, lowest = replace(model, info=inherited | info | scores), error
+                best, lowest = replace(model, info=inherited | info | scores), judged.mean
             if monitor and monitor(TrainingState(step, schedule.steps, training, held_out, best)):
                 break
     if step and not best.info["steps"]:
@@ -279,6 +299,7 @@ def _models(
             rate=phase.rate,
             learn=phase.learn,
             loss=phase.loss,
+            differentiate=differentiate,
             seed=seed,
         )
         with span(done / schedule.steps, (done + phase.steps) / schedule.steps):

@@ -32,3 +32,27 @@ def test_a_saved_profile_denoises_a_plane_that_cannot_be_measured(
     widget.image.value, widget.noise.profile.value, widget.noise.stripes.value = small, path, "rows"
     press(widget, "Run")
     assert_allclose(widget.results[0].data, ni.denoise(small.data, sigma=path, stripes="rows"))
+
+
+@pytest.mark.parametrize(("labels", "along"), [(("z", "y", "x"), 0), (("channel", "y", "x"), None)])
+def test_the_labels_choose_the_neighbours_and_one_plane_has_them_too(
+    model, open_widget, press, picture, labels, along
+):
+    source = model.add_image(picture(4, 48, 48), axis_labels=labels)
+    press(widget := open_widget("Denoise"), "Run")
+    assert_allclose(widget.results[0].data, expected := ni.denoise(source.data, along=along))
+    model.dims.set_current_step(0, 2)
+    widget.planes.value = "plane"
+    press(widget, "Run")
+    assert_allclose(widget.results[0].data.squeeze(), expected[2])
+    widget.noise.along.value = ()
+    press(widget, "Run")
+    assert_allclose(widget.results[0].data.squeeze(), ni.denoise(source.data[2]))
+
+
+def test_decompose_takes_the_neighbours_that_are_chosen(model, open_widget, press, picture):
+    source = model.add_image(picture(3, 48, 48))
+    widget = open_widget("Decompose")
+    widget.known.along.value = (0,)
+    press(widget, "Run")
+    assert_allclose(widget.results[2].data, ni.decompose(source.data, along=0).noise)

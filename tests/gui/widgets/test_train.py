@@ -89,3 +89,12 @@ def test_the_prototypes_become_a_layer_beside_the_images(model, widget, press):
     image, _, sheet = model.layers
     assert sheet.data.std() > 0
     assert sheet.extent.world[0, -1] > image.extent.world[1, -1]
+
+
+def test_with_no_truth_one_noisy_layer_is_enough(model, widget, press, picture, tmp_path):
+    widget.goal.value = "none"
+    widget.pairs.image.value = model.add_image(picture(128, 128))
+    press(widget, "Run")
+    assert widget.pairs.truth.native.isHidden()
+    assert ni.load_model(tmp_path / "mine.npz").info["initial_held_out_error"] < 1
+    assert "listed under Model in Denoise" in widget.status.value

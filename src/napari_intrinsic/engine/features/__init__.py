@@ -42,6 +42,7 @@ _KNOWN = {
     "patches.plain": Features("patches.plain", ("surface", "noise"), ("patch_based",)),
     "unshuffle.chroma_and_noise": Features("unshuffle.chroma_and_noise", ("noise",), _MAPPED),
     "unshuffle.grey_and_noise": Features("unshuffle.grey_and_noise", ("noise",), _MAPPED),
+    "unshuffle.stack_and_noise": Features("unshuffle.stack_and_noise", ("noise stack",), _MAPPED),
     "table.unchanged": Features("table.unchanged", ("surface", "noise level", "stripes")),
 }
 

@@ -6,6 +6,8 @@ are evaluated a quarter as often.
 
 import numpy as np
 
+from napari_intrinsic.parallel import in_bands
+
 
 def unshuffle(planes: np.ndarray) -> np.ndarray:
     """Rearrange (C, H, W) as (4C, ⌈H/2⌉, ⌈W/2⌉), with zeros past an odd edge."""
@@ -31,8 +33,17 @@ def _state(planes: np.ndarray, estimated: int, *maps: np.ndarray) -> np.ndarray:
     _, height, width = planes.shape
     if height % 2 or width % 2:
         planes = np.pad(planes, [(0, 0), (0, height % 2), (0, width % 2)], mode="reflect")
-    channels = unshuffle(planes)
-    return np.concatenate([channels[: 4 * estimated], channels, *maps])
+    sources = [*planes[:estimated], *planes]
+    sources = [plane[corner // 2 :: 2, corner % 2 :: 2] for plane in sources for corner in range(4)]
+    sources += [one for some in maps for one in some]
+    state = np.empty((len(sources), *sources[0].shape), np.float32)
+
+    def fill(rows: slice) -> None:
+        for channel, source in zip(state, sources, strict=True):
+            channel[rows] = source[rows]
+
+    in_bands(fill, (state.shape[1], 4 * state.shape[2]))
+    return state
 
 
 def grey(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
@@ -53,3 +64,8 @@ def grey_and_noise(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
 def chroma_and_noise(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Give `chroma` of all planes but the same two maps, and then those."""
     return _state(observed[:-2], 2, observed[-2:, ::2, ::2])
+
+
+def stack_and_noise(observed: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Give an estimate, five means of planes and a difference of two; and then seven maps."""
+    return _state(observed[:7], 0, observed[7:, ::2, ::2])

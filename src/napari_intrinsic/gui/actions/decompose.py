@@ -15,6 +15,7 @@ from napari_intrinsic.gui.layers.overlays import on_source
 from napari_intrinsic.gui.layers.selection import Selection
 from napari_intrinsic.models import Model, ModelLike, resolve
 from napari_intrinsic.noise.stripes import Stripes
+from napari_intrinsic.stacks.axes import StackAxes
 
 # The experts' output is several times the image, so a larger one is not kept unasked.
 _MOST_PIXELS_KEPT = 8_000_000
@@ -34,6 +35,7 @@ def run(
     *,
     model: ModelLike = "surface",
     noise: Noise = "auto",
+    along: StackAxes = "auto",
     stripes: Stripes | None = None,
     dark: Any = 0,
     norm: str = "l2",
@@ -64,6 +66,7 @@ def run(
         result, solved = earlier.result.solve_again(**solving), earlier
     else:
         options = source.arguments() | seen | solving
+        options["along"] = along if source.stack_shape else None
         result = decompose(data, model=model, keep_constraints=maps or keep, **options)
         solved = Solved(result, token)
     return Outcome(

@@ -8,10 +8,11 @@ from napari_intrinsic.gui.layers.outputs import LayerSpec, Outcome
 from napari_intrinsic.gui.layers.overlays import on_source
 from napari_intrinsic.gui.layers.selection import Selection
 from napari_intrinsic.models import ModelLike, resolve
-from napari_intrinsic.noise.denoise import separate_noise
+from napari_intrinsic.noise.denoise import separated
 from napari_intrinsic.noise.options import Sigma
 from napari_intrinsic.noise.profile import listed, reasons
 from napari_intrinsic.noise.stripes import Stripes
+from napari_intrinsic.stacks.axes import StackAxes
 
 
 def run(
@@ -20,18 +21,24 @@ def run(
     model: ModelLike = "noise",
     sigma: Sigma | None = None,
     strength: float = 1.0,
+    along: StackAxes = "auto",
     stripes: Stripes | None = None,
     mask: Any = None,
 ) -> Outcome:
-    """Return the clean image, shown as the source is so that the two can be compared."""
-    model = resolve(model, "noise")
-    result = separate_noise(
-        source.data,
+    """Return the clean image, shown as the source is so that the two can be compared.
+
+    One plane of a stack has the help of its neighbours too.
+    """
+    model, stack = resolve(model, "noise"), source.whole or source
+    result = separated(
+        stack.data,
+        tuple(at for at in source.region if isinstance(at, int)) if source.whole else None,
         model=model,
         sigma=sigma,
         strength=strength,
+        along=along,
         stripes=stripes,
-        **source.arguments(),
+        **stack.arguments(),
         **on_source(mask=mask),
     )
     return Outcome(

@@ -37,6 +37,8 @@ class Selection:
         Where the selection lies. It has all the layer's axes, in the layer's order.
     look
         The layer's colormap, contrast limits and gamma.
+    whole
+        For one plane of a stack, the same rows and columns of all the planes.
     """
 
     name: str
@@ -49,6 +51,7 @@ class Selection:
     level: int
     placement: Placement
     look: dict[str, Any]
+    whole: "Selection | None" = None
 
     @property
     def channel_axis(self) -> int | None:
@@ -107,7 +110,12 @@ def select(
     axes = [axis for axis in kept if axis not in plane] + plane
     origin = [index.start if isinstance(index, slice) else index for index in region]
     step = [index.step or 1 if isinstance(index, slice) else 1 for index in region]
+    whole = None
+    if len(kept) == 2 < layer.ndim:
+        everywhere = tuple(slice(None) if isinstance(index, int) else index for index in region)
+        whole = select(layer, region=everywhere, level=level, plane_axes=plane)
     return Selection(
+        whole=whole,
         name=layer.name,
         source_id=layer.unique_id,
         path=layer.source.path,

@@ -1,8 +1,9 @@
 """Controls that several widgets use."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from napari.utils.events import EventedDict
 from qtpy.QtWidgets import QComboBox, QPushButton, QVBoxLayout, QWidget
 
 from napari_intrinsic.errors import InputError
+from napari_intrinsic.stacks.axes import Index, Layout
 
 _FROM_FILE = "<file>"
 
@@ -67,6 +69,34 @@ class LayerChoice(Choice):
         choices: list[tuple[str, Layer | None]] = [(self._none, None)] if self._none else []
         layers = [layer for layer in self._viewer.layers if isinstance(layer, self._kinds)]
         self.offer(choices + [(layer.name, layer) for layer in layers])
+
+
+class AxesChoice(Choice):
+    """Each set of a layer's stack axes, in `words`. The first choice is by the rule for "auto"."""
+
+    def __init__(
+        self,
+        words: Callable[[Index, tuple[str, ...]], str],
+        rule: Callable[[Layout], Index],
+        **arguments: Any,
+    ) -> None:
+        super().__init__(**arguments)
+        self._words, self._rule = words, rule
+        self._stack: tuple = ()
+
+    def follow(self, layout: Layout) -> None:
+        """Offer the sets of these axes, unless they are the same as before."""
+        if (stack := (layout.names, layout.stack_shape)) != self._stack:
+            self._stack, axes = stack, range(len(layout.names))
+            ways = [way for count in range(len(axes) + 1) for way in combinations(axes, count)]
+            self.offer([(self._words(way, layout.names), way) for way in reversed(ways)])
+            self.value = self._rule(layout)
+
+
+def _neighbours_in_words(axes: Index, names: tuple[str, ...]) -> str:
+    return (
+        f"Along {' and '.join(names[axis] for axis in axes)}" if axes else "None: each plane alone"
+    )
 
 
 class NumberField(LineEdit):
@@ -185,9 +215,16 @@ class Fold(QWidget):
 
 
 class NoiseFields:
-    """What the user knows of the noise: its stripes, and its σ or a saved profile."""
+    """What the user knows of the noise: its neighbours, its stripes, and its σ or profile."""
 
     def __init__(self) -> None:
+        self.along = AxesChoice(
+            _neighbours_in_words,
+            lambda layout: layout.neighbour_axes("auto"),
+            label="Neighbours",
+            tooltip="Planes nearby, in time or depth, help to tell detail from noise.\n"
+            "Channels are no neighbours.",
+        )
         self.stripes = Choice(
             label="Stripes",
             choices=[

@@ -14,12 +14,18 @@ from qtpy.QtWidgets import QApplication, QFileDialog, QWidget
 from napari_intrinsic.errors import InputError
 from napari_intrinsic.gui.layers.outputs import Outcome
 from napari_intrinsic.gui.layers.overlays import Overlay
-from napari_intrinsic.gui.layers.selection import displayed_axes, plane_on_screen, region_on_screen
+from napari_intrinsic.gui.layers.selection import (
+    axis_name,
+    displayed_axes,
+    plane_on_screen,
+    region_on_screen,
+)
 from napari_intrinsic.gui.layers.shown import grid_of, is_result, show_results
 from napari_intrinsic.gui.parts.fields import Choice, LayerChoice, side_by_side
 from napari_intrinsic.gui.parts.panel import Panel
 from napari_intrinsic.gui.saving import planned_files, write_files
 from napari_intrinsic.gui.scripting import Request
+from napari_intrinsic.stacks.axes import Layout, without
 
 _LONGEST_PREVIEW_SIDE = 1024
 
@@ -54,6 +60,9 @@ class LayerPanel(Panel):
             self.preview,
         )
         viewer.layers.events.removed.connect(self._on_layer_removed)
+        self.planes.changed.connect(self.source_changed)
+        viewer.dims.events.order.connect(self.source_changed)
+        viewer.dims.events.axis_labels.connect(self.source_changed)
 
     def _make_source_controls(self) -> None:
         self.image = LayerChoice(self.viewer, Image, label="Image", tooltip="The layer to work on.")
@@ -132,6 +141,17 @@ class LayerPanel(Panel):
         )
         self.level.visible = len(shapes) > 1
         self.planes.visible = layer is not None and layer.ndim > 2 and not self.needs_whole_stack
+
+    def stack_layout(self) -> Layout:
+        """Return the names and lengths of the chosen layer's axes, but for those on screen."""
+        if (layer := self.image.value) is None or layer not in self.viewer.layers:
+            return Layout.of((1, 1))
+        dims, shown = self.viewer.dims, displayed_axes(layer, self.viewer.dims)
+        # A reader may name the axes on the layer, and a user on the sliders.
+        sliders = dims.axis_labels[dims.ndim - layer.ndim :]
+        labels = [axis_name(*pair) for pair in zip(layer.axis_labels, sliders, strict=False)]
+        shape = without(shown, layer.level_shapes[0].tolist())
+        return Layout.of((*shape, 1, 1), None, (*without(shown, labels), *"YX"))
 
     def source(self) -> Image:
         """Return the chosen layer, or fail if there is none."""

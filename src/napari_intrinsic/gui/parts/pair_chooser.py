@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from magicgui.types import FileDialogMode
@@ -28,7 +28,8 @@ class PairChooser:
 
     def __init__(self, panel: Panel) -> None:
         self._panel = panel
-        self._kept: list[tuple[Image, Image, Layer | None]] = []
+        self.wants_truth = True
+        self._kept: list[tuple[Image, Image | None, Layer | None]] = []
         self.origin = Choice(
             label="Pairs from",
             choices=[("Layers", "layers"), ("Folders", "folders")],
@@ -70,7 +71,8 @@ class PairChooser:
         """Show the rows for layers, or those for folders."""
         for origin, rows in self._rows.items():
             for row in rows:
-                row.visible = origin == self.origin.value
+                wanted = self.wants_truth or row not in (self.truth, self.truth_folder)
+                row.visible = wanted and origin == self.origin.value
 
     def keep(self) -> None:
         """Keep the chosen layers as a pair, so that more can be chosen."""
@@ -88,8 +90,12 @@ class PairChooser:
         self.forget_button.text = f"Forget {len(self._kept)} kept"
         self.forget_button.visible = bool(self._kept)
 
-    def _chosen(self) -> tuple[Image, Image, Layer | None]:
+    def _chosen(self) -> tuple[Image, Image | None, Layer | None]:
         image, truth = self.image.value, self.truth.value
+        if not self.wants_truth:
+            if image is None:
+                raise InputError("Choose a noisy image layer.")
+            return image, None, self.mask.value
         if image is None or truth is None or image is truth:
             raise InputError("Choose an image layer, and another layer that holds its truth.")
         shapes = [tuple(layer.level_shapes[0].tolist()) for layer in (image, truth)]
@@ -105,22 +111,25 @@ class PairChooser:
         if self.origin.value == "folders":
             folders = (self.image_folder, self.truth_folder, self.mask_folder)
             images, truth, masks = map(chosen_path, folders)
-            if images is None or truth is None:
-                raise InputError("Choose a folder of images, and a folder with their truth.")
+            if images is None or (self.wants_truth and truth is None):
+                others = ", and a folder with their truth" * self.wants_truth
+                raise InputError(f"Choose a folder of images{others}.")
+            truth = truth if self.wants_truth else None
             return lambda: ni.pairs_from_folders(images, truth, masks=masks)
-        chosen = list(self._kept)
-        if (not chosen or self.truth.value is not None) and self._chosen() not in chosen:
+        chosen = [kept for kept in self._kept if (kept[1] is not None) == self.wants_truth]
+        complete = not self.wants_truth or self.truth.value is not None
+        if (not chosen or complete) and self._chosen() not in chosen:
             chosen.append(self._chosen())
         readers = []
         for image, truth_layer, mask in chosen:
-            source = select(image)
-            readers.append(partial(_pair, source, select(truth_layer), laid_over(source, mask)))
+            source, known = select(image), None if truth_layer is None else select(truth_layer).data
+            readers.append(partial(_pair, source, known, laid_over(source, mask)))
         return lambda: [read() for read in readers]
 
 
-def _pair(image: Selection, truth: Selection, overlay: Overlay | None) -> "Pair":
+def _pair(image: Selection, truth: Any, overlay: Overlay | None) -> "Pair":
     mask = None
     if overlay is not None:
         planes = [overlay.mask(position) for position in np.ndindex(image.stack_shape)]
         mask = np.reshape(planes, image.stack_shape + image.plane_shape)
-    return ni.Pair(image.data, truth.data, mask, image.channel_axis, name=image.name)
+    return ni.Pair(image.data, truth, mask, image.channel_axis, 0, image.name, image.axis_names)

@@ -1,18 +1,16 @@
 """The "Correct illumination" widget."""
 
-from itertools import combinations
 from typing import Any
 
 from napari.components import ViewerModel
 from napari.layers import Image
 
 from napari_intrinsic.gui.layers.outputs import Outcome
-from napari_intrinsic.gui.layers.selection import axis_name, displayed_axes
-from napari_intrinsic.gui.parts.fields import Choice, LayerChoice, ModelChoice, dark_field
+from napari_intrinsic.gui.parts.fields import AxesChoice, LayerChoice, ModelChoice, dark_field
 from napari_intrinsic.gui.parts.layer_panel import LayerPanel
 from napari_intrinsic.gui.parts.plot import LinePlot
 from napari_intrinsic.gui.scripting import Request
-from napari_intrinsic.stacks.axes import Layout, without
+from napari_intrinsic.stacks.axes import without
 
 
 class CorrectIlluminationWidget(LayerPanel):
@@ -22,8 +20,9 @@ class CorrectIlluminationWidget(LayerPanel):
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
-        self._stack: tuple[Any, ...] = ()
-        self.pooling = Choice(
+        self.pooling = AxesChoice(
+            _in_words,
+            lambda layout: layout.chosen_axes("auto", "pool_axes"),
             label="Fields",
             tooltip="Planes that share a field keep their differences in brightness.\n"
             "Each fluorescence channel needs its own.",
@@ -51,10 +50,7 @@ class CorrectIlluminationWidget(LayerPanel):
         self.plot = LinePlot("Brightness (%) against position (%)")
         self.preview_button.tooltip = "Try the settings on this plane alone."
         self.dark_frame.changed.connect(lambda frame: setattr(self.dark, "enabled", frame is None))
-        self.planes.changed.connect(self.source_changed)
         self.field.changed.connect(self.source_changed)
-        self.viewer.dims.events.order.connect(self.source_changed)
-        self.viewer.dims.events.axis_labels.connect(self.source_changed)
         self.arrange_with(
             main=[self.pooling, self.dark],
             options=[self.dark_frame, self.field, *self.model.rows],
@@ -64,28 +60,9 @@ class CorrectIlluminationWidget(LayerPanel):
     def source_changed(self) -> None:
         """Offer each way to share fields among the layer's planes; its labels choose the first."""
         super().source_changed()
-        names, shape = self._stack_axes()
-        if (names, shape) != self._stack:
-            self._stack = names, shape
-            everything = range(len(names))
-            ways = [
-                way for count in range(len(names) + 1) for way in combinations(everything, count)
-            ]
-            self.pooling.offer([(_in_words(way, names), way) for way in reversed(ways)])
-            self.pooling.value = Layout.of((*shape, 1, 1), None, (*names, *"YX")).chosen_axes(
-                "auto", ""
-            )
+        self.pooling.follow(layout := self.stack_layout())
         estimated = self.field.value is None
-        self.pooling.visible = bool(names) and self.planes.value == "stack" and estimated
-
-    def _stack_axes(self) -> tuple[tuple[str, ...], tuple[int, ...]]:
-        if (layer := self.image.value) is None or layer not in self.viewer.layers:
-            return (), ()
-        dims, shown = self.viewer.dims, displayed_axes(layer, self.viewer.dims)
-        # A reader may name the axes on the layer, and a user on the sliders.
-        sliders = dims.axis_labels[dims.ndim - layer.ndim :]
-        labels = [axis_name(*pair) for pair in zip(layer.axis_labels, sliders, strict=False)]
-        return without(shown, labels), without(shown, layer.level_shapes[0])
+        self.pooling.visible = bool(layout.names) and self.planes.value == "stack" and estimated
 
     def settings(self) -> dict[str, Any]:
         """Return the options of `correct_illumination`."""

@@ -75,7 +75,7 @@ class DecomposeWidget(LayerPanel):
             text="Add constraint and weight maps",
             tooltip="Hidden layers with what the model predicts, and how far it trusts that.",
         )
-        noise = [self.noise, self.sigma, self.known.profile, self.known.stripes]
+        noise = [self.noise, self.sigma, self.known.profile, self.known.along, self.known.stripes]
         return [*noise, self.dark, self.norm, self.whole_edges, self.maps]
 
     def _make_hint_controls(self) -> list[Widget]:
@@ -99,11 +99,18 @@ class DecomposeWidget(LayerPanel):
         )
         return [*rows, self.solve_button]
 
+    def source_changed(self) -> None:
+        """Offer the layer's stack axes as neighbours."""
+        super().source_changed()
+        self.known.along.follow(layout := self.stack_layout())
+        self.known.along.visible = bool(layout.names) and self.planes.value == "stack"
+
     def settings(self) -> dict[str, Any]:
         """Return the options of `decompose`."""
         return {
             "model": self.model.value,
             "noise": self.known.known("auto") if self.noise.value == "auto" else "off",
+            "along": self.known.along.value,
             "stripes": self.known.stripes.value,
             "dark": self.dark.number(0),
             "norm": self.norm.value,

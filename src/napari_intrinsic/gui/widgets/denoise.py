@@ -38,15 +38,22 @@ class DenoiseWidget(LayerPanel):
             tooltip="The shipped model, or one that you trained for your instrument.",
         )
         self.arrange_with(
-            main=[self.strength, self.noise.stripes],
+            main=[self.noise.along, self.strength, self.noise.stripes],
             options=[self.sigma, self.noise.profile, self.profile_button, *self.model.rows],
         )
+
+    def source_changed(self) -> None:
+        """Offer the layer's stack axes as neighbours."""
+        super().source_changed()
+        self.noise.along.follow(layout := self.stack_layout())
+        self.noise.along.visible = bool(layout.names)
 
     def settings(self) -> dict[str, Any]:
         """Return the options of `denoise`."""
         return {
             "model": self.model.value,
             "sigma": self.noise.known(None),
+            "along": self.noise.along.value,
             "stripes": self.noise.stripes.value,
             "strength": round(self.strength.value, 2),
         }

@@ -35,7 +35,8 @@ if TYPE_CHECKING:
 _GOALS = [
     ("Shading, from true shading", "shading"),
     ("Shading, from true albedo", "albedo"),
-    ("Noise, from clean images", "clean"),
+    ("Noise, from clean images or second exposures", "clean"),
+    ("No truth: noise, from noisy images alone", "none"),
 ]
 _AFRESH = "<afresh>"
 
@@ -72,7 +73,7 @@ class TrainWidget(Panel):
             plots=[self.plot],
         )
         self.pairs.show_rows()
-        self.goal.changed.connect(lambda: self.start.offer(*self._starts()))
+        self.goal.changed.connect(self._on_goal_changed)
         self.runner.busy_changed.connect(self._on_busy_changed)
 
     def _make_options(self) -> list[Widget]:
@@ -100,12 +101,18 @@ class TrainWidget(Panel):
         )
         return [self.steps, self.held_out, self.seed, self.augment, self.prototypes_button]
 
+    def _on_goal_changed(self) -> None:
+        self.start.offer(*self._starts())
+        self.pairs.wants_truth = self.goal.value != "none"
+        self.pairs.show_rows()
+
     @property
     def _task(self) -> str:
-        return "noise" if self.goal.value == "clean" else "surface"
+        return "noise" if self.goal.value in ("clean", "none") else "surface"
 
     def _starts(self) -> tuple[dict[str, str], list[str]]:
-        return {"The shipped model": self._task, "Nothing: train afresh": _AFRESH}, [self._task]
+        afresh = {} if self.goal.value == "none" else {"Nothing: train afresh": _AFRESH}
+        return {"The shipped model": self._task, **afresh}, [self._task]
 
     def run(self) -> None:
         """Start training."""
@@ -177,11 +184,11 @@ class TrainWidget(Panel):
         [path] = unused_paths([destination])
         model.save(path)
         saved_models[path] = model.task
-        errors = [state.held_out_error for state in self._states]
+        first, kept = (model.info.get(f"{when}held_out_error") for when in ("initial_", ""))
         change = (
-            f"The held-out error fell from {errors[0]:.3g} to {min(errors):.3g}."
-            if min(errors) < errors[0]
-            else "The held-out error did not fall, so this is the model that training began with."
+            f"The held-out error fell from {first:.3g} to {kept:.3g}."
+            if self._states and model.info["steps"]
+            else "The held-out error did not surely fall, so the first model is kept."
         )
         widget = "Denoise" if model.task == "noise" else "Decompose"
         self.say(f"{change} Saved as {path}, and listed under Model in {widget}.")
