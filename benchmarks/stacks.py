@@ -20,6 +20,7 @@ from skimage import io
 from timing import best_time, mosaic, print_table
 
 import napari_intrinsic as ni
+from napari_intrinsic.samples import firing_cells
 
 SIGMA = 0.15
 together = partial(ni.denoise, along=0)
@@ -81,19 +82,30 @@ def left_out_gain(method: Callable[[np.ndarray], np.ndarray], stack: np.ndarray)
     return float(before - after)
 
 
+def best_blur_gain(stack: np.ndarray) -> float:
+    """Return the `left_out_gain` of the best 3-D Gaussian."""
+    widths = product((0, 0.4, 0.5, 0.6, 0.8, 1, 1.5, 2, 3, 5), (0, 0.4, 0.5, 0.7, 1, 1.5, 2, 3))
+    blurs = (partial(ndimage.gaussian_filter, sigma=(z, xy, xy)) for z, xy in widths)
+    return max(left_out_gain(blur, stack) for blur in blurs)
+
+
 def real(data: Path, peers: bool) -> None:
-    """Print the gain on stacks with their own noise, as a share of the best 3-D blur's."""
+    """Print the gain on stacks with their own noise, as a share of the best 3-D blur's.
+
+    The mean of two planes is itself a blur, which the truth need not resemble. So the truth is
+    scored too, in a replica: the result, plus what was removed with a random sign for each plane.
+    """
     rows = []
     for name, stack in read(data / "stacks" / "noisy").items():
-        widths = product((0, 0.4, 0.5, 0.6, 0.8, 1, 1.5, 2, 3, 5), (0, 0.4, 0.5, 0.7, 1, 1.5, 2, 3))
-        blurs = (partial(ndimage.gaussian_filter, sigma=(z, xy, xy)) for z, xy in widths)
-        best = max(left_out_gain(blur, stack) for blur in blurs)
-        result = ni.separate_noise(stack)
-        sigmas = [profile.sigma for profile in result.noise_profile]
-        untouched = int((result.clean == stack).all(axis=(1, 2)).sum())
+        best, clean = best_blur_gain(stack), ni.denoise(stack)
         shares = [left_out_gain(method, stack) / best for method in (alone, together)]
-        rows.append([name, *shares, untouched, min(sigmas), max(sigmas)])
-    print_table(["stack", "alone", "with neighbours", "planes untouched", "σ from", "to"], rows)
+        signs = np.random.default_rng(0).choice([-1, 1], (len(stack), 1, 1))
+        replica = np.float32(clean + signs * (stack - clean))
+        truth = left_out_gain(lambda _, clean=clean: clean[::2], replica) / best_blur_gain(replica)
+        rows.append([name, *shares, truth, int((clean == stack).all(axis=(1, 2)).sum())])
+    print_table(
+        ["stack", "alone", "with neighbours", "a replica's truth", "planes untouched"], rows
+    )
 
 
 def spots(width: float) -> np.ndarray:
@@ -191,6 +203,8 @@ def training_cases(data: Path) -> dict[str, tuple[np.ndarray, Callable]]:
         "photograph, 1 photon": (photograph, photons(1)),
         "crystal, σ = 0.3": (lattice(768), white(0.3)),
         "em-z, σ = 0.15": (stacks["em-z"], white(0.15)),
+        "fish-t, σ = 0.15": (stacks["fish-t"], white(0.15)),
+        "brownian-t, σ = 0.15": (stacks["brownian-t"], white(0.15)),
         "migration-t, 3 photons": (stacks["migration-t"], photons(3)),
     }
 
@@ -210,7 +224,16 @@ def training(data: Path, peers: bool) -> None:
     print_table(["case", "no truth", "seconds", "two exposures", "seconds"], rows)
 
 
-PARTS = {part.__name__: part for part in (quality, real, measuring, speed, training)}
+def picture(data: Path, peers: bool) -> None:
+    """Redraw the manual's picture: a frame of the sample movie, alone and with its neighbours."""
+    movie = firing_cells()
+    frames = [movie[20], ni.denoise(movie[20]), ni.denoise(movie)[20]]
+    row = np.hstack([np.pad(frame, 2, constant_values=9) for frame in frames])
+    path = Path(__file__).parents[1] / "docs" / "images" / "stack.png"
+    io.imsave(path, np.uint8(255 * ((row - 0.8) / 5.5).clip(0, 1)))
+
+
+PARTS = {part.__name__: part for part in (quality, real, measuring, speed, training, picture)}
 
 
 def main() -> None:

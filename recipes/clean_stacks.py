@@ -20,7 +20,10 @@ class CleanStacks:
     def __init__(self, data: Path) -> None:
         self.images, self.real = CleanImages(data), []
         for path in sorted((data / "stacks" / "train").glob("*.tif")):
-            stack = ni.denoise(tifffile.imread(path), axes="CYX")
+            stack = tifffile.imread(path).astype(np.float32)
+            stack += (
+                ni.denoise(stack, along=None) - stack
+            ) / 3  # Wholly denoised, it is too plain.
             scaled = [np.array([resized(one, scale) for one in stack]) for scale in (0.5, 0.7)]
             self.real += [stack, *scaled] * (2 if path.stem in ("em-z", "nuclei-z") else 1)
             if path.stem.endswith("z"):
@@ -29,7 +32,9 @@ class CleanStacks:
     def stack(self, rng: Rng, times: np.ndarray) -> tuple[np.ndarray, bool]:
         """Draw any stack, under a light that may fade, flicker or fail. Say if it is `sparse`."""
         makers = self.recorded, self.movie, volume, self.sparse, self.unrelated
-        stack = makers[kind := rng.choice(5, p=[0.24, 0.36, 0.16, 0.15, 0.09])](rng, times)
+        stack = makers[kind := rng.choice(5, p=[0.28, 0.36, 0.12, 0.13, 0.11])](rng, times)
+        if makers[kind] in (volume, self.movie) and rng.random() < 0.5:
+            stack = stack * (1 + grain(rng, len(times)) * log_uniform(rng, 0.02, 0.25)).clip(0)
         if rng.random() < 0.12:
             stack = stack + particles(rng, times) * log_uniform(rng, 0.2, 2)
         light = np.exp(times * rng.normal(0, 0.025) * (rng.random() < 0.3))
@@ -78,11 +83,6 @@ class CleanStacks:
             phase = (times * log_uniform(rng, 0.03, 0.8) + rng.uniform(0, 7))[:, None, None]
             share = rng.uniform(0.2, 0.6) * np.cos(phase + noise(rng, (SIDE, SIDE), 40)) ** 2
             stack += share * (moving(rng, self._picture(rng), times) - stack)
-            grain = ndimage.gaussian_filter(
-                rng.standard_normal(stack.shape, np.float32),
-                [rng.random(), *[rng.uniform(0.7, 2.5)] * 2],
-            )
-            stack *= 1 + grain * np.float32(log_uniform(rng, 0.02, 0.3) / grain.std())
         elif kind < 0.52:
             widths = np.abs(times - rng.normal(0, 3)) * log_uniform(rng, 0.08, 0.8)
             stack = np.array(
@@ -96,7 +96,7 @@ class CleanStacks:
         return stack.clip(0)
 
     def _picture(self, rng: Rng) -> np.ndarray:
-        if rng.random() < 0.25:
+        if rng.random() < 0.4:
             return self.images.photograph(rng, _ROOM) / 255
         return self.images.scene(rng, _ROOM)
 
@@ -109,7 +109,7 @@ class CleanStacks:
 
     def unrelated(self, rng: Rng, times: np.ndarray) -> np.ndarray:
         """Draw pictures that have nothing in common, or only their kind."""
-        if rng.random() < 0.6:
+        if rng.random() < 0.7:
             return np.array([self.images.photograph(rng, SIDE) for _ in times]) / 255
         picture, corners = (
             self.images.scene(rng, 2 * SIDE),
@@ -163,6 +163,15 @@ def _smooth(rng: Rng, count: int, size: float, depth: float) -> np.ndarray:
         weights /= np.linalg.norm(weights, axis=1, keepdims=True)
         field = np.moveaxis(field @ weights.T.astype("f4"), -1, 0)
     return field
+
+
+def grain(rng: Rng, count: int) -> np.ndarray:
+    """Return a texture of several scales, of which the finer change sooner from plane to plane."""
+    depth, weights = log_uniform(rng, 0.12, 1.5), rng.dirichlet([1, 1.5, 1])
+    return sum(
+        np.float32(weight**0.5) * _smooth(rng, count, size, max(depth * size, 0.6))
+        for size, weight in zip(rng.uniform(0.8, 1.3, 3) * [1.3, 2.8, 6], weights, strict=True)
+    )
 
 
 def volume(rng: Rng, times: np.ndarray) -> np.ndarray:

@@ -3,6 +3,8 @@
 python recipes/noise_stack.py DATA EXAMPLES
 
 The folder EXAMPLES is first filled with simulated stacks, as `denoise` itself would prepare them.
+The shipped cascade had 30,000 steps at a rate of 0.008 from this recipe. It started from 65,000
+steps on plainer scenes, with no `gate`.
 """
 
 import argparse
@@ -27,7 +29,7 @@ from napari_intrinsic.models.shipped import FOLDER
 from napari_intrinsic.noise.colours import to_opponent
 from napari_intrinsic.noise.curve import NoiseCurve
 from napari_intrinsic.noise.estimate import measure_noise
-from napari_intrinsic.noise.neighbours import RUNS, Neighbours, padded, stack_observations
+from napari_intrinsic.noise.neighbours import RUNS, Neighbours, gate, padded, stack_observations
 from napari_intrinsic.noise.profile import NoiseProfile
 from napari_intrinsic.noise.removal import remove_noise
 from napari_intrinsic.progress import job
@@ -38,7 +40,7 @@ from napari_intrinsic.training.denoisers import stack_denoiser
 
 PER_FILE = 250
 MEANS = np.s_[1 : len(RUNS) + 2]  # Stored less the estimate.
-LIGHT = 2.0  # The weight of the light in active spots and cells, beside the squared error.
+LIGHT = 3.0  # The weight of the light in active spots and cells, beside the squared error.
 VALID = np.ones((SIDE, SIDE), bool)
 
 
@@ -187,10 +189,11 @@ def error_of(estimate: np.ndarray, example: Measured) -> tuple[float, np.ndarray
 
 def log_error(estimate: np.ndarray, example: Measured) -> tuple[float, np.ndarray]:
     """Score like the gain in PSNR over the plane alone, up to where the error no longer shows."""
-    error, gradient = error_of(estimate, example)
-    before, _ = error_of(example.observed[:1], example)
+    alone, share = example.observed[:1], gate(example.conditions)
+    error, gradient = error_of(alone + share * (estimate - alone), example)
+    before, _ = error_of(alone, example)
     floor = 0.01 * float(np.square(example.observed[-2]).mean())
-    return float(np.log((error + floor) / (before + floor))), gradient / (error + floor)
+    return float(np.log((error + floor) / (before + floor))), gradient * share / (error + floor)
 
 
 def main() -> None:
@@ -198,11 +201,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds stacks/train")
     parser.add_argument("examples", type=Path, help="a folder for about 300 kB an example")
-    parser.add_argument("--files", type=int, default=72, help=f"of {PER_FILE} examples each")
+    parser.add_argument("--files", type=int, default=60, help=f"of {PER_FILE} examples each")
     parser.add_argument("--output", type=Path, default=FOLDER, help="a folder for the model")
     parser.add_argument("--checkpoint", type=Path)
     parser.add_argument("--start", type=Path, help="a model to train on")
-    parser.add_argument("--steps", type=int, default=50_000)
+    parser.add_argument("--steps", type=int, default=95_000)
     parser.add_argument("--rate", type=float, default=0.012)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--workers", type=int)

@@ -37,14 +37,8 @@ class Along:
 
     def bytes_per_pixel(self, colours: int) -> int:
         """Return the memory that the neighbours take, raw and prepared."""
-        return (
-            6
-            * colours
-            * sum(
-                min(2 * far, n)
-                for far, n in zip(self._reach(RUNS[-1]).values(), self.lengths, strict=True)
-            )
-        )
+        sides = zip(self._reach(RUNS[-1]).values(), self.lengths, strict=True)
+        return 6 * colours * sum(min(2 * far, length) for far, length in sides)
 
     def _reach(self, far: int) -> dict[int, int]:
         longest = self.axes and self.axes[np.argmax(self.lengths)]

@@ -4,7 +4,7 @@ The neighbours are aligned to it, and averaged over ever longer runs. A cascade 
 means what the plane alone could not show.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
@@ -30,14 +30,14 @@ _TOLERANCE = 12.0  # Of mismatch, over one more than the distance.
 _FAINT = 0.02  # Of the noise's variance. A plane with less contrast is like any other.
 _HALVED = [3, 3, 3, 4, 5, 5]  # The band that becomes each band, when a plane is halved.
 
-Planes: TypeAlias = Mapping[Index, np.ndarray]
+Padded: TypeAlias = Mapping[Index, np.ndarray]
 """`padded` planes (C, H, W), by their offset in the stack."""
 
 
 class Neighbours(NamedTuple):
     """The planes around one, and the correlation of its noise with that of the next."""
 
-    planes: Planes
+    planes: Padded
     correlation: float = 0.0
 
     def within(self, window: Window) -> "Neighbours":
@@ -66,9 +66,17 @@ def improved(
         everywhere = np.broadcast_to(True, seen.observed.shape[1:])
         with span(at / len(clean), (at + 1) / len(clean)):
             change, _ = model.predict(seen.observed, everywhere, seen.conditions)
-        change = (change - seen.observed[:1]) * seen.sigmas
+        change = (change - seen.observed[:1]) * (seen.sigmas * gate(seen.conditions))
         changes[at] = enlarge(change, clean.shape[1:], int(change.shape[1:] != clean.shape[1:]))[0]
     return clean + (from_opponent(changes) if profile.joint else changes)
+
+
+def gate(conditions: Sequence[float]) -> float:
+    """Return the factor on the cascade's correction, which falls with the planes' `likeness`.
+
+    The cascade is trained through it. Its small errors then fade where it has nothing to add.
+    """
+    return float(np.interp(conditions[-1], [0.3, 0.8], [0.3, 1]))
 
 
 def stack_observations(
@@ -103,11 +111,8 @@ def _observation(
 
     def fill(rows: slice) -> None:
         out = observed[:, rows]
-        out[0], out[1 + count : -2], out[-2:] = (
-            estimate[rows],
-            counts[:, rows],
-            seen.observed[-2:, rows],
-        )
+        out[0], out[1 + count : -2] = estimate[rows], counts[:, rows]
+        out[-2:] = seen.observed[-2:, rows]
         np.divide(residuals[:, rows], sigma, out=out[1 : 1 + count])
         out[1:count] += estimate[rows]
 
@@ -123,7 +128,7 @@ def _halved(seen: Observation, bands: np.ndarray) -> Observation:
     return replace(seen, observed=observed, conditions=conditions, sigmas=seen.sigmas * factor)
 
 
-def likeness(clean: np.ndarray, others: Planes, variance: float) -> float:
+def likeness(clean: np.ndarray, others: Padded, variance: float) -> float:
     """Return the share of a plane's contrast that the best of the next planes has too.
 
     Blocks of unrelated pictures often match by chance, where whole pictures do not.
@@ -136,7 +141,7 @@ def likeness(clean: np.ndarray, others: Planes, variance: float) -> float:
 
 
 def gathered(
-    plane: np.ndarray, clean: np.ndarray, others: Planes, variance: np.ndarray
+    plane: np.ndarray, clean: np.ndarray, others: Padded, variance: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Align the neighbours to `clean` and average them, given the noise's variance in 8×8 pixels.
 

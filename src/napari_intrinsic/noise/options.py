@@ -18,6 +18,7 @@ from napari_intrinsic.stacks.stack import Piece
 Sigma: TypeAlias = float | NoiseProfile | os.PathLike[str] | str
 """The standard deviation of white noise, a profile, or the file of one."""
 
+_NO_DATA = 1e36  # From here a value is a marker, of which not even a few could be added up.
 _SAMPLES = 64  # Along each side.
 _OFFSET_OVER_RANGE = 2**15  # From here float32 has under 256 levels for the range.
 
@@ -48,6 +49,8 @@ class NoiseOptions:
                 f"The image varies so little beside its offset of {offset:.7g} that float32 "
                 "cannot hold it. Subtract the offset first."
             )
+        if stored.dtype.kind == "f":
+            valid &= (np.abs(plane) < _NO_DATA).all(axis=0)
         plane = remove_stripes(plane, valid, self.stripes)
         if shared := piece.blocks.get("stack_noise"):
             shared.remove_pattern(plane, valid)

@@ -1,6 +1,6 @@
 """Untrained denoising cascades."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,52 +21,42 @@ def grey_denoiser(
     """Make a cascade for one plane, with a stage at each of the pyramid's `levels`."""
     estimate, signal, noise, skewness = range(4), range(8), 8, 9
     conditions = range(skewness + 1, skewness + 1 + len(SHARES))
-    written = range(conditions.stop, conditions.stop + hidden)
-    targets = window(estimate, _SIDE // 2)
-    stages = [
-        fresh_stage(
-            rng,
-            # At first the observation equals the estimate, and there are no hidden channels.
-            taps=window(signal if index else estimate, _SIDE // 2),
-            context=np.concatenate(
-                [window([skewness, *conditions]), window(written if index else [], _SIDE // 2)]
-            ),
-            targets=targets,
-            hidden=written if index < len(levels) - 1 else (),
-            filters=64,
-            experts=64,
-            gates=8,
-            level=level,
-        )
-        for index, level in enumerate(levels)
-    ]
-    model = Model(
-        task="noise",
-        target="clean",
-        features="unshuffle.grey_and_noise",
-        stages=tuple(replace(_shrinking(s), noise=noise, linear=len(targets)) for s in stages),
-        values=tuple(estimate),
-        conditions=tuple(conditions),
-        offset_groups=(tuple(signal),),
-    )
-    return zero_mean_filters(model)
+    # At first the observation equals the estimate.
+    taps = [estimate, *[signal] * (len(levels) - 1)]
+    stages = _stages(rng, levels, taps, [skewness, *conditions], hidden, noise)
+    return _model("noise", "grey", [*map(_shrinking, stages)], conditions, signal)
 
 
 def stack_denoiser(
-    rng: np.random.Generator,
-    levels: Sequence[int] = (1, 2, 3, 3, 2, 1, 0, 0),
-    hidden: int = 8,
+    rng: np.random.Generator, levels: Sequence[int] = (1, 2, 3, 3, 2, 1, 0, 0), hidden: int = 8
 ) -> Model:
     """Make a cascade that improves an estimate with `noise.neighbours.gathered` planes."""
-    estimate, means, signal, noise = range(4), range(24), range(28), 33
+    means, signal, noise = range(24), range(28), 33
     conditions = range(noise + 2, noise + 4 + len(SHARES))
-    maps = [*range(signal.stop, noise), noise + 1, *conditions]
-    written = range(conditions.stop, conditions.stop + hidden)
-    targets, stages = window(estimate, _SIDE // 2), []
+    maps, stages = [*range(signal.stop, noise), noise + 1, *conditions], []
+    for at, stage in enumerate(_stages(rng, levels, [signal] * len(levels), maps, hidden, noise)):
+        stage = _shrinking(stage, towards=range(4 * (5 - at % 3), 4 * (6 - at % 3)))
+        # Means over many planes and pixels have little noise, and the gate must see their detail.
+        scale, readout = 2.0 ** (stage.level + 1), stage.readout.copy()
+        readout[: stage.linear] /= scale
+        stages.append(replace(stage, filters=scale * stage.filters, readout=readout, narrow=True))
+    return _model("noise stack", "stack", stages, conditions, means)
+
+
+def _stages(
+    rng: np.random.Generator,
+    levels: Sequence[int],
+    taps: Sequence[range],
+    maps: Sequence[int],
+    hidden: int,
+    noise: int,
+) -> Iterator[Mixture]:
+    """Yield stages that improve the first four channels. The hidden ones follow the `maps`."""
+    written, targets = range(maps[-1] + 1, maps[-1] + 1 + hidden), window(range(4), _SIDE // 2)
     for index, level in enumerate(levels):
         stage = fresh_stage(
             rng,
-            taps=window(signal, _SIDE // 2),
+            taps=window(taps[index], _SIDE // 2),
             context=np.concatenate([window(maps), window(written if index else [], _SIDE // 2)]),
             targets=targets,
             hidden=written if index < len(levels) - 1 else (),
@@ -75,20 +65,18 @@ def stack_denoiser(
             gates=8,
             level=level,
         )
-        stage = _shrinking(stage, towards=range(4 * (5 - index % 3), 4 * (6 - index % 3)))
-        # Means over many planes and pixels have little noise, and the gate must see their detail.
-        scale, readout = 2.0 ** (level + 1), stage.readout.copy()
-        readout[: len(targets)] /= scale
-        changes = {"filters": scale * stage.filters, "readout": readout}
-        stages.append(replace(stage, noise=noise, linear=len(targets), narrow=True, **changes))
+        yield replace(stage, noise=noise, linear=len(targets))
+
+
+def _model(task: str, kind: str, stages: list[Mixture], conditions: range, group: range) -> Model:
     model = Model(
-        task="noise stack",
+        task=task,
         target="clean",
-        features="unshuffle.stack_and_noise",
+        features=f"unshuffle.{kind}_and_noise",
         stages=tuple(stages),
-        values=tuple(estimate),
+        values=(0, 1, 2, 3),
         conditions=tuple(conditions),
-        offset_groups=(tuple(means),),
+        offset_groups=(tuple(group),),
     )
     return zero_mean_filters(model)
 

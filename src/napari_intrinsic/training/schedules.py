@@ -18,7 +18,7 @@ from napari_intrinsic.training.thesis import CLOSED_LOOP, Thesis, fit_retinex, f
 
 # The thesis fits its estimators to this many turned copies of each image (3.9).
 _COPIES = 3
-_NOISY_PASSES, _NOISY_EPOCHS, _NOISY_RATE = 900, 30, 0.006
+_NOISY_PASSES, _NOISY_EPOCHS, _NOISY_RATE = 900, 30, 0.002
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,8 @@ if TYPE_CHECKING:
 _GOALS = [
     ("Shading, from true shading", "shading"),
     ("Shading, from true albedo", "albedo"),
-    ("Noise, from clean images or second exposures", "clean"),
-    ("No truth: noise, from noisy images alone", "none"),
+    ("Noise, from clean images", "clean"),
+    ("No truth: noise alone", "none"),
 ]
 _AFRESH = "<afresh>"
 
@@ -50,7 +50,11 @@ class TrainWidget(Panel):
         """The model that was trained last."""
         self._states: list[TrainingState] = []
         self._destination: Path | None = None
-        self.goal = Choice(label="Learn", choices=_GOALS, tooltip="What the truth of a pair holds.")
+        self.goal = Choice(
+            label="Learn",
+            choices=_GOALS,
+            tooltip="What the truth holds. A second exposure will do for a clean image.",
+        )
         self.pairs = PairChooser(self)
         self.start = ModelChoice(
             *self._starts(), label="Start from", tooltip="The shipped model needs far fewer pairs."
