@@ -42,7 +42,11 @@ def reference(guide, plane, variances, moves, tolerance=3.0):
         residual = theirs[:, *moved] - ours[:, *corner]
         mean = (residual[:, :-1, :-1] * taper).sum(axis=(1, 2), keepdims=True) / taper.sum()
         residual -= mean**3 / (mean**2 + OFFSET * variance)
-        fours = sliding_window_view(residual, (2, 2), axis=(1, 2)).sum(axis=(3, 4))
+        fours = (
+            sliding_window_view(residual, (2, 2), axis=(1, 2))
+            .sum(axis=(3, 4))[:, ::2]
+            .repeat(2, axis=1)
+        )
         mismatch = np.mean(fours**2 * taper) / taper.mean() / (4 * variance)
         weights = taper / (1 + (max(mismatch - NOISE, 0) / tolerance) ** 2)
         out = sums[:, STRIDE * row :, STRIDE * column :][:, :SIDE, :SIDE]

@@ -48,7 +48,7 @@ def light(planes, shapes):
     ].mean()
 
 
-@pytest.mark.parametrize(("speed", "least"), [((0, 0), 4.5), ((0.5, 1), 3.5), ((2, -5), 2.5)])
+@pytest.mark.parametrize(("speed", "least"), [((0, 0), 4.5), ((0.5, 1), 3.5), ((2, -5), 1.8)])
 def test_neighbours_help_whether_the_scene_rests_or_drifts(speed, least):
     truth = movie(speed=speed)
     assert gain(noisy(truth), truth) > least

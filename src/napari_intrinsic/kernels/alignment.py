@@ -25,6 +25,7 @@ MARGIN = 24
 
 _RAMP = np.sin(np.pi * (np.arange(SIDE) + 0.5) / SIDE) ** 2
 TAPER = np.outer(_RAMP, _RAMP).astype(np.float32).ravel()
+_PAIRED = TAPER.reshape(STRIDE, 2, SIDE).sum(axis=1).ravel()
 
 # All in units of the noise's variance.
 MOVING, PER_PIXEL = 4.0, 3.0  # A move must lower a block's sum of squares by this much.
@@ -33,6 +34,7 @@ NOISE = 1.5  # The mismatch that noise and the guide's own errors explain.
 
 # A block's sum of squares beyond that of noise: with less it rests, and with more it looks far.
 _MATCHED, _POOR = 12.0, 100.0
+_FAR = 2.0  # With less tolerance, a block keeps its move within the region.
 _REGION = 7  # Blocks a side, or up to twice as many.
 _LOST = 0.1  # A block with less weight than this in one plane is not searched for in the next.
 _AREA, _ROWS = STRIDE**2, WIDTH // ROW
@@ -132,12 +134,13 @@ _DIRECTIONS = np.array([(-1, 0), (0, -1), (0, 1), (1, 0), (-1, -1), (-1, 1), (1,
 @_inlined
 def _mismatch(pair: _Pair, first: int, move: int, offset: float) -> float:
     """Return the power of the residual's 2×2 sums, less an offset, as white noise would have it."""
-    power = repeat(0.0)
-    for y in range(0, SIDE, _ROWS):
-        at, below = first + y * pair.width, first + (y + 1) * pair.width
-        four = _residual(pair, at, move) + _residual(pair, at + 1, move) - repeat(4 * offset)
-        four = four + _residual(pair, below, move) + _residual(pair, below + 1, move)
-        power = power + load(TAPER, y * SIDE) * four * four
+    power, step = repeat(0.0), 2 * pair.width
+    for y in range(0, STRIDE, _ROWS):  # Pairs of rows.
+        four = repeat(-4 * offset)
+        for corner in range(4):
+            at = first + y * step + corner // 2 * pair.width + corner % 2
+            four = four + (load_rows(pair.plane, at + move, step) - load_rows(pair.guide, at, step))
+        power = power + load(_PAIRED, y * SIDE) * four * four
     return sum_lanes(power) / (4 * _AREA)
 
 
@@ -201,11 +204,12 @@ def _add_region(
             held += tracks[row, column, 4] / (region.rows * region.columns)
     last, zero = tracks[region.row, region.column], np.int64(0)
     y, x = _search(pair, region, (zero, zero), (np.int64(last[0]), np.int64(last[1])), held < _LOST)
+    far = tolerance < _FAR
     for row in rows:
         for column in columns:
             track, block = tracks[row, column], _Region(row, column, 1, 1)
             own = y + np.int64(track[2]), x + np.int64(track[3])
-            dy, dx = _search(pair, block, (y, x), own, track[4] < _LOST)
+            dy, dx = own if far else _search(pair, block, (y, x), own, track[4] < _LOST)
             track[0], track[1], track[2], track[3] = y, x, dy - y, dx - x
             track[4] = _add_block(pair, row, column, (dy, dx), tolerance, sums, offsets)
 
