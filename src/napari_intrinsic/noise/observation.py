@@ -83,14 +83,14 @@ def observations(
     bands = np.array(profile.bands) * strength**2
     if profile.joint:
         curve, opponent, root = profile.curves[0], to_opponent(plane), float(np.sqrt(3))
-        maps = _noise_maps(opponent[0], curve, root)
+        maps = noise_maps(opponent[0], curve, root)
         return {
             0: Observation.of(opponent[:1], maps, curve, bands[:1], root),
             1: Observation.of(opponent[1:], maps, curve, bands[1:], 0),
         }
     return {
         at: Observation.of(
-            plane[at : at + 1], _noise_maps(plane[at], curve, 1), curve, bands[[at]], 1
+            plane[at : at + 1], noise_maps(plane[at], curve, 1), curve, bands[[at]], 1
         )
         for at, curve in enumerate(profile.curves)
         if bands[at].any()
@@ -101,7 +101,7 @@ def _usual_sigma(curve: NoiseCurve) -> float:
     return float(np.sqrt(np.median(curve.variances) + PHOTON_FLOOR * curve.gain**2))
 
 
-def _noise_maps(plane: np.ndarray, curve: NoiseCurve, gain: float) -> np.ndarray:
+def noise_maps(plane: np.ndarray, curve: NoiseCurve, gain: float) -> np.ndarray:
     """Map the σ, over the usual one, and the skewness. For even noise they only broadcast."""
     usual = _usual_sigma(curve)
     if curve.even:

@@ -35,7 +35,7 @@ _FEWEST_PIXELS = _SHORTEST_SIDE**2
 _REAL_MISMATCH = 0.05
 _NOISY = 0.4  # Of the image's σ. A truth with more noise is a second exposure.
 _LONE_PIXELS = 4_000_000  # Of images with no truth. Training would not get through more.
-_PARTS, _SMALLEST_PART, _LARGEST_PART = 15, 48**2, 256**2
+_PARTS, _SMALLEST_PART, _LARGEST_PART = 36, 48**2, 256**2
 
 
 def surface_examples(

@@ -20,7 +20,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage
 
 from napari_intrinsic.models import Model
-from napari_intrinsic.noise.observation import Observation
+from napari_intrinsic.noise.observation import Observation, noise_maps
 from napari_intrinsic.noise.patches import LARGE
 from napari_intrinsic.noise.profile import NoiseProfile
 from napari_intrinsic.noise.removal import remove_noise
@@ -32,6 +32,7 @@ from napari_intrinsic.training.closed_loop import Example, Loss, loss_and_gradie
 # Of the noise: the probe in training, and in scoring, where its own effect must be negligible.
 _PROBE, _NUDGE = 0.3, 0.03
 _HIDDEN = 3  # One pixel in a square of this side is hidden.
+_LOPSIDED = 0.2  # The skewness of 25 photons.
 _LEVELS = 6
 _CALIBRATING = 24  # Exposures.
 _LEAST_SHARE = 0.1
@@ -98,11 +99,39 @@ class LoneExposure(Exposure):
         noisy, clean = self.observed[0], self.denoised(model)
         response = self.response(model, clean, self.probe)
         stein = np.square(noisy - clean) + self.probe * (2 * response - self.probe)
-        hidden = np.zeros_like(self.valid)
-        hidden[1::_HIDDEN, 1::_HIDDEN] = True
-        swapped = np.where(hidden, np.roll(noisy, 1, axis=0) - noisy, 0)
+        hidden, swapped = self.hiding()
         blind = np.square(self.denoised(model, swapped) - noisy) * hidden * _HIDDEN**2
         return np.array([stein, blind])
+
+    def hiding(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return a lattice of pixels, and the change that gives them the values of those above."""
+        hidden, noisy = np.zeros_like(self.valid), self.observed[0]
+        hidden[1::_HIDDEN, 1::_HIDDEN] = True
+        return hidden, np.where(hidden, np.roll(noisy, 1, axis=0) - noisy, 0)
+
+    def lessons(self) -> list[Example]:
+        """Return examples whose squared errors change with the model as the true one does.
+
+        For Stein's formula a little of the probe is added to the plane, and much of it taken from
+        the truth. With both signs, the probe's own part cancels. The formula needs noise that is
+        nearly Gaussian, and so with few photons the hidden pixels teach.
+        """
+        noisy = self.observed[0]
+
+        def lesson(
+            change: np.ndarray, truth: np.ndarray, valid: np.ndarray, more: float
+        ) -> Example:
+            observed = self.observed.copy()
+            observed[0] += change
+            observed[1:] = noise_maps(observed[0], self.seen.curve, 1)
+            observed[1] *= np.hypot(1, more)
+            return Example(observed, truth, valid, self.conditions)
+
+        if self.observed[-1].mean() > _LOPSIDED:
+            hidden, swapped = self.hiding()
+            return [lesson(swapped, noisy, hidden & self.valid, 0)]
+        probes = self.probe, -self.probe
+        return [lesson(_PROBE * one, noisy - one / _PROBE, self.valid, _PROBE) for one in probes]
 
 
 def calibrated(exposures: Sequence[Exposure], model: Model) -> list[LoneExposure]:
@@ -160,20 +189,11 @@ def _shaped(white: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
 
 
 def differentiate(model: Model, example: Example, loss: Loss) -> tuple[float, list[Gradients]]:
-    """Stand in for `loss_and_gradients`. A lone exposure is scored by Stein's formula.
-
-    That is the squared error of a plane with a little of the probe added, against the plane with
-    much of it taken away. With both signs, the probe's own part cancels.
-    """
+    """Stand in for `loss_and_gradients`, and sum over the `lessons` of a lone exposure."""
     if not isinstance(example, LoneExposure):
         return loss_and_gradients(model, example, loss)
-    found = []
-    for probe in (example.probe, -example.probe):
-        observed = example.observed.copy()
-        observed[0] += _PROBE * probe
-        observed[-2] *= np.hypot(1, _PROBE)
-        truth = example.observed[0] - probe / _PROBE
-        pair = Example(observed, truth, example.valid, example.conditions)
-        found.append(loss_and_gradients(model, pair, loss))
-    scores, (first, second) = zip(*found, strict=True)
-    return sum(scores), [{n: a[n] + b[n] for n in a} for a, b in zip(first, second, strict=True)]
+    scores, found = zip(
+        *(loss_and_gradients(model, e, loss) for e in example.lessons()), strict=True
+    )
+    stages = zip(*found, strict=True)
+    return sum(scores), [{name: sum(one[name] for one in own) for name in own[0]} for own in stages]
