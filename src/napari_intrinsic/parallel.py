@@ -25,11 +25,14 @@ _MOST_PLANES = 4  # More at once would only wait for the GIL.
 _MOST_HELPERS = 256  # They start only when needed.
 _POLL_SECONDS = 0.05
 
+THREAD_NAME = "napari-intrinsic"
+"""How the name of each thread that is started here begins."""
+
 
 @cache
 def _helpers(process: int) -> ThreadPoolExecutor:
     """Return the pool of a process. A forked child has none of its parent's threads."""
-    return ThreadPoolExecutor(_MOST_HELPERS, thread_name_prefix="napari-intrinsic")
+    return ThreadPoolExecutor(_MOST_HELPERS, thread_name_prefix=THREAD_NAME)
 
 
 def in_threads(function: Callable[[int], _Result], blocks: int) -> list[_Result]:
@@ -93,7 +96,7 @@ class ThreadPool:
     """Threads that each take a plane or a file. Leaving the ``with`` block cancels the rest."""
 
     def __enter__(self) -> Self:
-        self._pool = ThreadPoolExecutor(_MOST_HELPERS, thread_name_prefix="napari-intrinsic")
+        self._pool = ThreadPoolExecutor(_MOST_HELPERS, thread_name_prefix=THREAD_NAME)
         self._dismissed = threading.Event()
         return self
 

@@ -8,7 +8,9 @@ child. There the same function runs as a serial build on a thread pool.
 import math
 import multiprocessing
 import os
+import threading
 from collections.abc import Callable
+from functools import cache
 from types import FunctionType
 from typing import Any
 
@@ -16,7 +18,7 @@ import numba
 from numba.core import event
 
 from napari_intrinsic.errors import logger
-from napari_intrinsic.parallel import in_threads
+from napari_intrinsic.parallel import THREAD_NAME, in_threads
 from napari_intrinsic.progress import worker_count
 
 # Full fastmath would make isnan false.
@@ -24,6 +26,7 @@ _FASTMATH = {"reassoc", "contract", "nsz", "arcp", "afn"}
 # Multiply-adds. For less, waking a thread can lose a time slice and so more than it gains.
 _WORTH_A_THREAD = 5e7
 _IMPORTING_PROCESS = os.getpid()
+_setting = threading.local()
 
 
 def _jit(function: Any, **options: bool) -> Any:
@@ -82,6 +85,13 @@ class parallel:  # noqa: N801 - used as a decorator
             edges = [blocks * share // threads for share in range(threads + 1)]
             in_threads(lambda share: self._serial(*edges[share : share + 2], *arguments), threads)
             return
+        if threading.current_thread().name.startswith(THREAD_NAME):
+            # Our own threads keep their setting, which takes as long to change as a small call.
+            if getattr(_setting, "threads", None) != threads:
+                numba.set_num_threads(threads)
+                _setting.threads = threads
+            self._parallel(0, blocks, *arguments)
+            return
         before = numba.get_num_threads()
         numba.set_num_threads(min(threads, before))
         try:
@@ -94,8 +104,13 @@ def _prange_is_safe() -> bool:
     # A worker of multiprocessing may have been forked before it imported this module.
     if os.getpid() != _IMPORTING_PROCESS or multiprocessing.parent_process() is not None:
         return False
-    numba.get_num_threads()  # Makes numba choose its threading layer.
-    return numba.threading_layer() != "workqueue"
+    return _threading_layer() != "workqueue"
+
+
+@cache
+def _threading_layer() -> str:
+    numba.get_num_threads()  # Makes numba choose one.
+    return numba.threading_layer()
 
 
 class _CompileNotice(event.Listener):

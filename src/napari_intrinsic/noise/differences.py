@@ -34,7 +34,7 @@ _MEDIANS = chdtri(_COUNTS, 0.5) / _COUNTS  # Of the power of white noise in each
 _FINE = np.s_[:3]
 _FLAT = 1.6  # From one octave of the spectrum to the next, where no change of the scene shows.
 _STEADY, _CLEARLY = 1.12, 1.2  # Ratios of power that chance does not reach.
-_FEWEST_PATCHES = 32
+_FEWEST_PATCHES, _MOST_PATCHES = 32, 512
 _SLACK = 1.1  # For the chance in one bin's estimate.
 
 
@@ -51,7 +51,8 @@ class Across(NamedTuple):
 
 def band_powers(patches: np.ndarray) -> np.ndarray:
     """Return the mean power in each band of large patches (n, 16, 16), as (n, 6)."""
-    return np.einsum("nk,kb->nb", cosine_power(patches.astype(float)), _BANDS / _COUNTS)
+    # As a stack of small products this leaves BLAS's threads alone.
+    return (cosine_power(patches.astype(float))[:, np.newaxis] @ (_BANDS / _COUNTS))[:, 0]
 
 
 def usual_powers(powers: np.ndarray) -> np.ndarray:
@@ -67,6 +68,7 @@ def curvature(before: np.ndarray, own: np.ndarray, after: np.ndarray) -> np.ndar
 
 def measure_across(small: np.ndarray, large: np.ndarray, pixels: np.ndarray) -> Across:
     """Measure the noise of patches (3, n, C, size, size), from runs of three planes."""
+    large = large[:, :: 1 + large.shape[1] // _MOST_PATCHES]
     alone = profile_of(Sample(small[1], large[1], pixels, pixels[:1]))
     if not (alone.measured and small.size and large.size):
         return Across(alone)

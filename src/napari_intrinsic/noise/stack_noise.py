@@ -135,7 +135,7 @@ def _level(
     if min(valid.shape) < LARGE:
         return 1.0
     rows, columns = (
-        np.linspace(0, n - LARGE, min(2 * n // LARGE - 1, _PATCHES_A_SIDE), dtype=int)[:, None]
+        np.linspace(0, n - LARGE, min(n // LARGE + 1, _PATCHES_A_SIDE), dtype=int)[:, None]
         + np.arange(LARGE)
         for n in valid.shape
     )
