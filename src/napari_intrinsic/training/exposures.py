@@ -196,4 +196,6 @@ def differentiate(model: Model, example: Example, loss: Loss) -> tuple[float, li
         *(loss_and_gradients(model, e, loss) for e in example.lessons()), strict=True
     )
     stages = zip(*found, strict=True)
-    return sum(scores), [{name: sum(one[name] for one in own) for name in own[0]} for own in stages]
+    return sum(scores), [
+        {name: np.add.reduce([one[name] for one in own]) for name in own[0]} for own in stages
+    ]
