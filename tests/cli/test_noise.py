@@ -5,6 +5,7 @@ from numpy.testing import assert_array_equal
 from uneven_light import frames
 
 import napari_intrinsic as ni
+from napari_intrinsic.models import resolve
 
 
 @pytest.fixture
@@ -71,4 +72,6 @@ def test_an_axis_that_the_file_lacks_is_named(command, stack):
 @pytest.mark.parametrize("images", ["a.tif", "."])
 def test_a_noise_model_is_trained_with_no_truth(command, stack, images):
     assert command("train", images, "--task", "noise", "--steps", 1, "-o", "mine.npz")[0] == 0
-    assert ni.load_model("mine.npz").info["initial_held_out_error"] < 1
+    info = ni.load_model("mine.npz").info
+    assert info["start"] == resolve("noise").digest
+    assert info["held_out_error"] <= info["initial_held_out_error"]
