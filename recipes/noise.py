@@ -18,8 +18,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from clean_images import SOURCES, CleanImages, drawing
+from clean_images import CleanImages, drawing
 from noise_level import RECORDERS, read_scenes
+from saving import follow
 from scipy import ndimage
 
 from napari_intrinsic.engine.bands import WHITE, band_conditions
@@ -295,14 +296,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
-    losses, file = [], "noise.npz" if options.name == "polish" else f"{options.name}.npz"
+    file = "noise.npz" if options.name == "polish" else f"{options.name}.npz"
     with job(workers=options.workers):
-        for step in training(options):
-            losses.append(step.loss)
-            if step.index % 200 == 0:
-                print(step.index, f"{np.mean(losses[-200:]):.4f}", flush=True)
-                info = SOURCES | {"steps": step.index, "seed": options.seed}
-                replace(step.model, info=info).save(options.output / file)
+        follow(training(options), options.output / file, options.seed)
 
 
 if __name__ == "__main__":

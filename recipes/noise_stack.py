@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from clean_images import SOURCES
 from clean_stacks import SIDE, CleanStacks, moving
 from detectors import counter, gaussian, speckle
+from saving import follow
 from scipy import ndimage
 from threadpoolctl import threadpool_limits
 
@@ -217,14 +217,9 @@ def main() -> None:
     stored = [Stored(*one) for path in files for one in pickle.loads(path.read_bytes())]
     model = load_model(options.start) if options.start else stack_denoiser(np.random.default_rng(0))
     settings = {name: getattr(options, name) for name in ("steps", "rate", "seed", "checkpoint")}
-    losses = []
     with job(workers=options.workers):
-        for step in fit(model, partial(drawn, stored), batch=6, loss=log_error, **settings):
-            losses.append(step.loss)
-            if step.index % 200 == 0:
-                print(step.index, f"{np.mean(losses[-200:]):.4f}", flush=True)
-                info = SOURCES | {"steps": step.index, "seed": options.seed}
-                replace(step.model, info=info).save(options.output / "noise-stack.npz")
+        steps = fit(model, partial(drawn, stored), batch=6, loss=log_error, **settings)
+        follow(steps, options.output / "noise-stack.npz", options.seed)
 
 
 if __name__ == "__main__":

@@ -4,13 +4,12 @@ python recipes/stripes.py SCENES
 """
 
 import argparse
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from clean_images import SOURCES
 from noise_level import read_scenes
+from saving import follow
 from scipy import ndimage
 
 from napari_intrinsic.engine.experts import window
@@ -142,16 +141,12 @@ def main() -> None:
         for one in read_scenes(options.scenes, range(8))
         if one.noisy.shape[-1] >= 176 and one.detector != "hot" and not ruled(one.clean[0])
     ]
-    model, losses = untrained(np.random.default_rng(options.seed)), []
+    model = untrained(np.random.default_rng(options.seed))
     with job(workers=options.workers):
-        for step in fit(
+        steps = fit(
             model, partial(example, scenes), steps=options.steps, loss=log_error, seed=options.seed
-        ):
-            losses.append(step.loss)
-            if step.index % 500 == 0:
-                print(step.index, f"{np.mean(losses[-500:]):.4f}", flush=True)
-                info = SOURCES | {"steps": step.index, "seed": options.seed}
-                replace(step.model, info=info).save(options.output / "stripes.npz")
+        )
+        follow(steps, options.output / "stripes.npz", options.seed, every=500)
 
 
 if __name__ == "__main__":
